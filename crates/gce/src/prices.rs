@@ -61,6 +61,9 @@ impl Purchase {
 
     fn price_of(&self, machine: &Machine, rates: &Rates) -> Option<f64> {
         let rate = |what: String| rates.get(&self.region, self.spot, &what);
+        if let Some((sku, count)) = sold_whole(machine) {
+            return Some(count * rate(sku.into())?);
+        }
         let series = series(machine);
         // N1's custom SKUs name no series, and some series have none.
         let custom = if series == "n1" { "custom".into() } else { format!("{series} custom") };
@@ -86,12 +89,29 @@ impl Purchase {
     }
 }
 
+/// The types whose one SKU covers cores, memory and GPUs, and how many of it they take.
+fn sold_whole(machine: &Machine) -> Option<(&'static str, f64)> {
+    Some(match machine.name.as_str() {
+        "f1-micro" => ("Micro Instance with burstable CPU", 1.0),
+        "g1-small" => ("Small Instance with 1 VCPU", 1.0),
+        "g4-standard-6" => ("1/8 vGPU no lssd", 1.0),
+        "g4-standard-12" => ("1/8 vGPU no lssd", 2.0),
+        "g4-standard-24" => ("1/8 vGPU no lssd", 4.0),
+        "a4-highgpu-8g" => ("A4 Nvidia B200 (1 gpu slice)", 8.0),
+        _ => return None,
+    })
+}
+
 /// The catalog's name for a machine's family.
 fn series(machine: &Machine) -> &str {
     match machine.family() {
         "custom" => "n1",
         "c2" => "Compute optimized",
         "m1" | "m2" => "Memory-optimized",
+        // M1's former names.
+        "n1" if ["-ultramem-", "-megamem-"].iter().any(|it| machine.name.contains(it)) => {
+            "Memory-optimized"
+        }
         "m3" => "M3 Memory-optimized",
         _ if machine.name == "m4-ultramem-224" => "M4Ultramem224",
         "a3" if machine.name.contains("-megagpu-") => "A3Plus",

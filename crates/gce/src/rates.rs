@@ -29,7 +29,8 @@ pub struct Rates(HashMap<(Sym, bool, Sym), f64>);
 impl Rates {
     pub fn add(&mut self, sku: Sku) {
         let spot = match (sku.category.resource_family.as_str(), sku.category.usage_type.as_str()) {
-            ("Compute", "OnDemand") => false,
+            // Some spot SKUs are filed as on demand.
+            ("Compute", "OnDemand") => sku.description.contains("Spot Preemptible"),
             ("Compute", "Preemptible") => true,
             _ => return,
         };

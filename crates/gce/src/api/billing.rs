@@ -73,13 +73,17 @@ struct Money {
 }
 
 impl Sku {
-    /// For an hour of one unit, beyond any free tier.
+    /// For an hour of one unit, which for memory is a GiB, beyond any free tier.
     pub fn hourly_rate(&self) -> Option<f64> {
         let expression = &self.pricing_info.last()?.pricing_expression;
         let Money { units, nanos } = &expression.tiered_rates.last()?.unit_price;
         let units = units.as_ref().map_or(Some(0), |units| units.get())?;
-        let is_hourly = ["h", "GiBy.h", "GBy.h"].contains(&expression.usage_unit.as_str());
-        is_hourly.then(|| f64::from(units) + f64::from(*nanos) / 1e9)
+        let scale = match expression.usage_unit.as_str() {
+            "h" | "GiBy.h" => 1.0,
+            "GBy.h" => f64::from(1 << 30) / 1e9,
+            _ => return None,
+        };
+        Some(scale * (f64::from(units) + f64::from(*nanos) / 1e9))
     }
 }
 

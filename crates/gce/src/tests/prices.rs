@@ -7,7 +7,7 @@ use windlass_stand_ins::gce::properties;
 use super::*;
 
 /// Worded as in the catalog, with made-up rates.
-const SKUS: [(&str, &str, f64); 21] = [
+const SKUS: [(&str, &str, f64); 29] = [
     ("E2 Instance Core", "OnDemand", 0.02),
     ("E2 Instance Ram", "OnDemand", 0.003),
     ("Spot Preemptible E2 Instance Core", "Preemptible", 0.01),
@@ -29,6 +29,14 @@ const SKUS: [(&str, &str, f64); 21] = [
     ("A3Plus Instance Ram", "OnDemand", 0.002),
     ("Nvidia H100 80GB Plus GPU", "OnDemand", 10.0),
     ("Nvidia L4 GPU attached to DWS Defined Duration VMs", "Preemptible", 0.4),
+    ("Small Instance with 1 VCPU", "OnDemand", 0.025),
+    ("1/8 vGPU no lssd", "OnDemand", 0.6),
+    ("A4 Nvidia B200 (1 gpu slice)", "OnDemand", 16.0),
+    ("Spot Preemptible A4 Nvidia B200 (1 gpu slice)", "OnDemand", 5.0),
+    ("Memory-optimized Instance Core", "OnDemand", 0.03),
+    ("Memory-optimized Instance Ram", "OnDemand", 0.005),
+    ("C4D Instance Core", "OnDemand", 0.03),
+    ("C4D Instance Ram", "OnDemand", 0.1),
 ];
 
 /// A group for each template, in this order.
@@ -41,7 +49,10 @@ fn market(templates: &[Value]) -> Gce {
         project.templates.insert(path, template.clone());
     }
     SKUS.iter().for_each(|(what, usage, rate)| project.list_sku(what, usage, *rate));
-    project.machine_types.insert("e2-small".into(), json!({"guestCpus": 2, "memoryMb": 2048}));
+    let others = ["g1-small", "g4-standard-12", "a4-highgpu-8g", "n1-megamem-96", "c4d-standard-2"];
+    for name in others.into_iter().chain(["e2-small"]) {
+        project.machine_types.insert(name.into(), json!({"guestCpus": 2, "memoryMb": 2048}));
+    }
     let gpus =
         json!([{"guestAcceleratorType": "nvidia-h100-mega-80gb", "guestAcceleratorCount": 8}]);
     let mega = json!({"guestCpus": 200, "memoryMb": 1_024_000, "accelerators": gpus});
@@ -74,7 +85,13 @@ async fn a_machine_costs_its_cores_memory_and_gpus() {
         (template("e2-custom-2-4096", json!({})), Ok(0.052)),
         (template("n2d-custom-2-20480-ext", json!({})), Ok(0.164)),
         (template("custom-2-8192", json!({"guestAccelerators": v100})), Ok(5.08)),
-        (template("g2-standard-4", spot), Ok(0.256)),
+        (template("g2-standard-4", spot.clone()), Ok(0.256)),
+        (template("g1-small", json!({})), Ok(0.025)),
+        (template("g4-standard-12", json!({})), Ok(1.2)),
+        (template("a4-highgpu-8g", json!({})), Ok(128.0)),
+        (template("a4-highgpu-8g", spot), Ok(40.0)),
+        (template("n1-megamem-96", json!({})), Ok(0.07)),
+        (template("c4d-standard-2", json!({})), Ok(0.2747)),
         (template("a3-megagpu-8g", json!({})), Ok(88.0)),
     ]
     .into_iter()

@@ -9,7 +9,11 @@ impl Project {
     /// Lists the SKU `WHAT running in Americas`, and a dearer one for Europe. `usage` is
     /// `OnDemand`, `Preemptible` or `Commit1Yr`.
     pub fn list_sku(&mut self, what: &str, usage: &str, rate: f64) {
-        let unit = if what.to_lowercase().ends_with("ram") { "GiBy.h" } else { "h" };
+        let unit = match what.to_lowercase().ends_with("ram") {
+            true if what.contains("C4D") => "GBy.h",
+            true => "GiBy.h",
+            false => "h",
+        };
         for (place, region, rate) in
             [("Americas", REGION, rate), ("EMEA", "europe-west1", rate * 1.1)]
         {
