@@ -3,7 +3,7 @@
 use windlass_fit::NodeId;
 
 use super::{
-    Candidate, Rehearsal, ScaleDownMemory, floors::Floors, rebounds::Rebounds,
+    Candidate, Rehearsal, ScaleDownMemory, candidates::units, floors::Floors, rebounds::Rebounds,
     rehearsal::Travellers,
 };
 use crate::{
@@ -72,15 +72,29 @@ impl Premises {
         }
         let mut floors = self.floors.clone();
         let stint = pass.settings.effort.for_removals().start(rehearsal.world());
-        let verdict = |candidate| {
-            floors.check(pass, candidate)?;
-            if stint.is_over(rehearsal.world()) {
-                return Err(Keep::Deferred);
+        let mut verdicts = vec![Ok(()); candidates.len()];
+        for unit in units(pass, candidates) {
+            let group = &pass.census.groups[candidates[unit[0]].group];
+            let before = (group.group.options.zero_or_max)
+                .then(|| (rehearsal.stage().checkpoint(), floors.clone()));
+            for &at in &unit {
+                verdicts[at] = floors.check(pass, &candidates[at]).and_then(|()| {
+                    if stint.is_over(rehearsal.world()) {
+                        return Err(Keep::Deferred);
+                    }
+                    rehearsal.remove(&candidates[at])?;
+                    floors.take(pass, candidates[at].facts);
+                    Ok(())
+                });
             }
-            rehearsal.remove(candidate)?;
-            floors.take(pass, candidate.facts);
-            Ok(())
-        };
-        candidates.iter().map(verdict).collect()
+            // A part of such a group is not going, so it must not use up what other nodes need.
+            if let Some((start, earlier)) = before
+                && unit.iter().filter(|at| verdicts[**at].is_ok()).count() < group.nodes.len()
+            {
+                rehearsal.take_back(start);
+                floors = earlier;
+            }
+        }
+        verdicts
     }
 }

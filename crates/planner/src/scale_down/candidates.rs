@@ -189,6 +189,16 @@ pub(super) fn rank(pass: &Pass, candidates: &mut Vec<Candidate>, memory: &ScaleD
     candidates.extend(ranked.into_iter().map(|(_, candidate)| candidate));
 }
 
+/// The position of each candidate alone, but those of a zero-or-max group together.
+pub(super) fn units(pass: &Pass, candidates: &[Candidate]) -> Vec<Vec<usize>> {
+    let mut units: OrderedMap<_, Vec<_>> = OrderedMap::default();
+    for (at, candidate) in candidates.iter().enumerate() {
+        let alone = !pass.census.groups[candidate.group].group.options.zero_or_max;
+        units.entry((candidate.group, alone.then_some(at))).or_default().push(at);
+    }
+    units.into_values().collect()
+}
+
 /// The nodes in each zone of each family of similar groups.
 struct ZoneSizes<'a> {
     /// For each group, the first group that is like it.

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_model::{Interned, OrderedMap, Owner, Pod, Sym};
 
 use super::RemovalRecord;
@@ -26,16 +26,18 @@ pub(super) fn workload(pod: &Pod) -> Option<Workload> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Rebounds {
+    /// The nodes that were being drained at the last pass.
+    draining: FxHashSet<Sym>,
     moving: FxHashMap<Workload, Move>,
     /// When a drain of each last ended in a purchase, and how many have.
     seen: FxHashMap<Workload, (Moment, u32)>,
 }
 
-/// A workload's part in the drains of the moment.
+/// A workload's part in the latest drain.
 #[derive(Clone, Debug, PartialEq)]
 struct Move {
     last_seen: Moment,
-    /// As they began. A workload that has grown since would have needed room anyway.
+    /// As it began. A workload that has grown since would have needed room anyway.
     replicas: Option<u32>,
     counted: bool,
 }
@@ -64,13 +66,21 @@ impl Rebounds {
         };
         self.moving.retain(|_, it| now.since(it.last_seen) < AFTERMATH);
         self.seen.retain(|_, (at, _)| now.since(*at) < MEMORY_TIME);
-        // Pods that move may land on any buffer's room, so the buffers are part of every drain.
-        let drains = removals.values().any(|removal| !removal.pods.is_empty());
-        let buffers = reserve.wants.iter().filter(|_| drains).map(|want| &want.pod);
-        for pod in removals.values().flat_map(|removal| &removal.pods).chain(buffers) {
-            let Some(workload) = workload(pod) else { continue };
-            let new = || Move { last_seen: now.moment, replicas: replicas(pod), counted: false };
-            self.moving.entry(workload).or_insert_with(new).last_seen = now.moment;
+        let known = std::mem::take(&mut self.draining);
+        for (node, removal) in removals.iter().filter(|(_, it)| !it.pods.is_empty()) {
+            self.draining.insert(node.clone());
+            // Pods that move may land on any buffer's room, so the buffers are part of every drain.
+            for pod in removal.pods.iter().chain(reserve.wants.iter().map(|want| &want.pod)) {
+                let Some(workload) = workload(pod) else { continue };
+                match self.moving.get_mut(&workload) {
+                    Some(drain) if known.contains(node) => drain.last_seen = now.moment,
+                    // Each drain counts, also when one follows on the heels of another.
+                    _ => {
+                        let (last_seen, replicas) = (now.moment, replicas(pod));
+                        self.moving.insert(workload, Move { last_seen, replicas, counted: false });
+                    }
+                }
+            }
         }
         if self.moving.is_empty() {
             return;

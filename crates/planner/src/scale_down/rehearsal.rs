@@ -115,8 +115,7 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
     /// Starts from a cluster in which every pod that is on the move has found its place.
     fn begin(&mut self) {
         self.begun = true;
-        self.world.rollback(self.start);
-        self.homes = Placer::new(mem::take(&mut self.homes.nodes));
+        self.take_back(self.start);
         self.awaited.clear();
         for facts in draining(self.pass) {
             self.taint_and_empty(facts.id, &yet_to_be_evicted(self.pass, facts));
@@ -145,6 +144,12 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
         outcome
     }
 
+    /// Takes back the removals since a checkpoint of the [stage](Self::stage).
+    pub fn take_back(&mut self, start: Checkpoint) {
+        self.world.rollback(start);
+        self.homes = Placer::new(mem::take(&mut self.homes.nodes));
+    }
+
     /// The pods to move. Earlier removals may have brought some of them here.
     fn tenants(&self, candidate: &Candidate) -> Vec<Arc<Pod>> {
         let guests = self.world.pods_on(candidate.facts.id).iter().filter(|pod| pod.node.is_none());
@@ -170,12 +175,10 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
     /// Only where pods have moved can the scheduler leave less room than was rehearsed.
     fn check_buffers(&mut self, old: &[&Candidate], used: &[NodeId]) -> Result<(), Keep> {
         let Premises { reserve, rebounds, .. } = self.premises;
-        let drained = old.iter().filter(|_| !used.is_empty()).map(|it| &it.facts.id);
-        let nodes: Vec<_> = drained
-            .chain(used)
-            .take_while(|_| !reserve.wants.is_empty())
-            .map(|it| self.world.node(*it).clone())
-            .collect();
+        // As they are now: in the world they have the deletion taint, and suit nothing.
+        let drained = old.iter().filter(|_| !used.is_empty()).map(|it| it.facts.node);
+        let nodes = drained.chain(used.iter().map(|it| self.world.node(*it)));
+        let nodes: Vec<_> = nodes.take_while(|_| !reserve.wants.is_empty()).cloned().collect();
         let margin = |want: &Want| match rebounds.margin(&want.pod) {
             margin @ 1.. if nodes.iter().any(|node| want.suits(node)) => margin,
             _ => 0,

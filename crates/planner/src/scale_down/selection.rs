@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use windlass_model::{ObjectKey, OrderedMap, Pause};
 
-use super::{Budgets, Candidate, Rehearsal, RemovalRecord, budgets, footprint};
+use super::{Budgets, Candidate, Rehearsal, RemovalRecord, budgets, candidates::units, footprint};
 use crate::{
     Action, Cooldown, Memory, Moment, NodeVerdict, Pass, Plan, Removal, Wait, buffers,
     health::NodeState,
@@ -68,6 +68,7 @@ pub(super) fn start_removals(
     let mut allowance = Allowance::new(pass, budgets, memory);
     let mut starting = Vec::new();
     for unit in units(pass, unneeded) {
+        let unit: Vec<_> = unit.into_iter().map(|at| &unneeded[at]).collect();
         let waits: Vec<_> = unit.iter().map(|it| own_wait(pass, it, memory, plan)).collect();
         let group = &pass.census.groups[unit[0].group];
         let shared = if waits.iter().any(Option::is_some)
@@ -91,19 +92,6 @@ pub(super) fn start_removals(
     for (candidate, unneeded_for) in starting {
         start(pass, candidate, Some(unneeded_for), memory, plan);
     }
-}
-
-/// Each node alone, but the nodes of a zero-or-max group together.
-fn units<'c, 'a>(pass: &Pass, unneeded: &'c [Candidate<'a>]) -> Vec<Vec<&'c Candidate<'a>>> {
-    let mut units: OrderedMap<_, Vec<_>> = OrderedMap::default();
-    for candidate in unneeded {
-        let alone = !pass.census.groups[candidate.group].group.options.zero_or_max;
-        units
-            .entry((candidate.group, alone.then_some(candidate.index)))
-            .or_default()
-            .push(candidate);
-    }
-    units.into_values().collect()
 }
 
 fn own_wait(pass: &Pass, candidate: &Candidate, memory: &Memory, plan: &Plan) -> Option<Wait> {

@@ -244,6 +244,16 @@ fn a_zero_or_max_group_shrinks_only_as_a_whole() {
 }
 
 #[test]
+fn a_zero_or_max_group_that_cannot_go_leaves_the_room_to_other_nodes() {
+    let mut it = Setting::new([group("a", SMALL), group("whole", SMALL)]);
+    it.group("whole").options.zero_or_max = true;
+    for (group, name, cpu) in [("whole", "w0", "1"), ("whole", "w1", "3"), ("a", "n0", "1500m")] {
+        it.join(group, node(name, SMALL)).put(pod(name, &format!("cpu={cpu}")).on(name));
+    }
+    assert_eq!(it.plan_after(UNNEEDED).removed(), "n0");
+}
+
+#[test]
 fn brakes_hold_removals_and_timers_run_on() {
     let mut it = nodes(&[&[]]);
     it.pause = Pause::ScaleDown;
