@@ -120,6 +120,9 @@ impl Listener for Printer {
 
 fn replay(seed: u64) -> bool {
     let report = run_random(seed, &mut Printer);
+    for left in report.pending_pods.iter().chain(&report.remaining_nodes) {
+        println!("at the end: {}: {}", left.names.join(", "), left.reason);
+    }
     problems(&report).inspect(|problem| println!("{problem}")).count() == 0
 }
 

@@ -1,6 +1,6 @@
 //! What the world records about itself, for the checker.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use windlass_model::{
     Group, GroupId, Node, NodeMarks, ObjectKey, OwnerKind, Pause, Pod, PodKey, Resources, Sym,
@@ -64,6 +64,8 @@ pub enum Fact {
     EvictionSent(PodKey),
     /// The eviction API is about to delete the pod.
     Evicted(PodKey),
+    /// It decided on all these grows at once, each from one size to another, and some for buffers.
+    GrowsWithBuffers(Vec<(GroupId, Range<u32>)>),
     /// It said that it would make this swap.
     SwapBegan(Swap),
     /// It said that the swap was done or called off.

@@ -78,7 +78,7 @@ impl Checker {
         })?;
         let fixed_size = to <= group.min || group.options.zero_or_max;
         let for_swaps = to - group.desired <= self.scene.swaps.unbought(id);
-        require(fixed_size || for_swaps || self.may_need_more(group), Promise::Restart, || {
+        require(fixed_size || for_swaps || self.may_need_more(group, to), Promise::Restart, || {
             format!("{id} grown to {to} for pods that nodes on their way will hold")
         })
     }
@@ -135,7 +135,7 @@ impl Checker {
 
     /// False only if any way of packing, however clumsy, finds room on the nodes already ordered
     /// for every pod that this group could be grown for.
-    fn may_need_more(&self, group: &Group) -> bool {
+    fn may_need_more(&self, group: &Group, to: u32) -> bool {
         let horizon = self.scene.horizon();
         let lately = self.scene.lately_homeless.iter().filter(|(until, _)| *until >= horizon);
         let now =
@@ -149,8 +149,12 @@ impl Checker {
         let stand_ins = self.scene.stand_ins();
         let pods: Vec<_> = pods.into_values().chain(&stand_ins).collect();
 
-        let orders: Vec<_> =
-            self.scene.groups.values().filter_map(|it| self.order_of(it)).collect();
+        let earlier = |story| {
+            let order = self.order_of(story)?;
+            let along = self.scene.bought_along((&group.id, to), &story.group);
+            Some(Order { count: order.count.saturating_sub(along), ..order })
+        };
+        let orders: Vec<_> = self.scene.groups.values().filter_map(earlier).collect();
         let described = group.template.as_ref().ok().filter(|_| self.is_well_described(group));
         let mut judged = OrderedSet::default();
         pods.iter()

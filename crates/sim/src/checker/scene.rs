@@ -1,6 +1,6 @@
 //! What the facts so far add up to. Times count from the start of the run.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 use windlass_model::{
     Group, GroupId, Instance, Node, NodeMarks, ObjectKey, OrderedMap, OrderedSet, OwnerKind, Pause,
@@ -35,6 +35,8 @@ pub(super) struct Scene {
     pub lease_lost: Option<Duration>,
     pub watches_stale: Option<Duration>,
     pub down: Option<Duration>,
+    /// When the watches last were behind.
+    last_gap: Option<Range<Duration>>,
 
     /// A pause, the time between two autoscalers, and any fault but an unreadable group.
     pub trouble: Spell,
@@ -149,7 +151,9 @@ impl Scene {
 
     /// The earliest time whose state may be behind a write made now.
     pub fn horizon(&self) -> Duration {
-        self.watches_stale.unwrap_or(self.now).saturating_sub(DECISION_AGE)
+        let recent = self.last_gap.as_ref().filter(|gap| self.now - gap.end <= DECISION_AGE);
+        let seen_until = recent.map(|gap| gap.start).or(self.watches_stale);
+        seen_until.unwrap_or(self.now).saturating_sub(DECISION_AGE)
     }
 
     pub fn take_in(&mut self, fact: &Fact) {
@@ -198,7 +202,12 @@ impl Scene {
             Fact::FaultBegan(fault) => self.take_fault(fault, true),
             Fact::FaultEnded(fault) => self.take_fault(fault, false),
             Fact::Lease(held) => drop(track(&mut self.lease_lost, !held, now)),
-            Fact::WatchesCurrent(current) => drop(track(&mut self.watches_stale, !current, now)),
+            Fact::WatchesCurrent(current) => {
+                if let Some(since) = self.watches_stale.filter(|_| *current) {
+                    self.last_gap = Some(since..now);
+                }
+                track(&mut self.watches_stale, !current, now);
+            }
             Fact::Paused(pause) => {
                 let paused = *pause != Pause::None;
                 if track(&mut self.paused, paused, now) {

@@ -313,6 +313,21 @@ fn buying_again_after_a_kill_is_caught() {
 }
 
 #[test]
+fn only_nodes_bought_for_buffers_in_the_same_decision_excuse_a_purchase() {
+    let buy_beside = |decided: u32| {
+        let other = Group { desired: 1, max: 5, ..group("other", "cpu=4") };
+        let grows = vec![("g".into(), decided - 1..decided), ("other".into(), 0..1)];
+        with_waiting_pods(History::new(), 1)
+            .then(Fact::GrowsWithBuffers(grows))
+            .then(Fact::Group(other.clone().into()))
+            .then(Fact::Read(other.into()))
+            .write(Write::Grow(3))
+    };
+    buy_beside(3).passes();
+    buy_beside(2).breaks(Promise::Restart, "on their way");
+}
+
+#[test]
 fn marks_left_behind_or_wrongly_lifted_are_caught() {
     let lift = |marks: &mut NodeMarks| *marks = NodeMarks::default();
     History::new().taint().restart().mark(lift).wait(3600).passes();

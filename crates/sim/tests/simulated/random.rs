@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 
 use windlass_sim::run_random;
 
+/// Each has a rare situation: drains that eat a buffer's room, a zero-or-max group that cannot go,
+/// or a purchase on the first pass after a watch gap.
+const RARE: [u64; 7] = [566, 1057, 6273, 6624, 7012, 7205, 8718];
+
 #[test]
 fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
     let mut seen = BTreeSet::new();
-    for seed in 0..40 {
+    for seed in (0..40).chain(RARE) {
         let report = run_random(seed, &mut ());
         assert_eq!(report.violations, [], "seed {seed}");
         assert_eq!(report.unsettled, [""; 0], "seed {seed}");
