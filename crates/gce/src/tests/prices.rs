@@ -103,7 +103,7 @@ async fn a_machine_costs_its_cores_memory_and_gpus() {
     for _ in 0..2 {
         assert_eq!(prices(&cloud).await, expected);
     }
-    assert_eq!(count(&gce, "listSkus"), 3);
+    assert_eq!(count(&gce, "listSkus"), 4);
 }
 
 #[tokio::test]
