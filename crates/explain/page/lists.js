@@ -1,11 +1,11 @@
-// Pending pods, scale-down and the timeline of decisions.
+// Pending pods, buffers, scale-down and the timeline of decisions.
 
 import { byId, h, show } from "./dom.js";
 import { counted, number, secondsBetween, span, when } from "./format.js";
 import { andMore, badge, entryList, link, reasonLines, section } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Candidate, Entry, Hold, PendingWorkload, Reason, Status } from "./types.js" */
+/** @import { Buffer, Candidate, Entry, Hold, PendingWorkload, Reason, Status } from "./types.js" */
 
 /** The map shows them all. */
 const MOST_CANDIDATES = 4;
@@ -16,6 +16,12 @@ export function showPending({ pending, load, time }) {
   const items = pending.map((it) => workloadItem(it, time));
   if (left > 0) items.push(h("p", { class: "item note" }, `and ${counted(left, "more pod")}`));
   showList("pending", items, "No pod is waiting for a node.");
+}
+
+/** @param {Status} status */
+export function showBuffers({ buffers }) {
+  byId("headroom").hidden = buffers.length === 0;
+  show(byId("buffers"), buffers.map(bufferItem));
 }
 
 /** @param {Status} status */
@@ -68,6 +74,24 @@ function workloadItem({ namespace, workload, pods, examples, since, served, reas
       link("pod", first, title),
       badge(served ? "served" : "unserved", counted(pods, "pod")),
       h("span", { class: "end note" }, `for ${span(secondsBetween(since, now))}`),
+    ),
+    reasonLines(reason),
+  );
+}
+
+/** @param {Buffer} buffer */
+function bufferItem({ namespace, name, wanted, free, coming, reason }) {
+  const title = `${namespace}/${name}`;
+  const isServed = reason.code === "free" || (coming > 0 && free + coming >= wanted);
+  const count = `${number(free)} of ${number(wanted)}`;
+  return h(
+    "div",
+    { class: "item", "data-key": title },
+    h(
+      "p",
+      { class: "line" },
+      h("span", { class: "name" }, title),
+      badge(`end ${isServed ? "served" : "unserved"}`, count),
     ),
     reasonLines(reason),
   );

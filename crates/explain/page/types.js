@@ -101,12 +101,15 @@
  * @property {boolean} search_unfinished
  */
 
+/** @typedef {{namespace: string, name: string, wanted: number, free: number, coming: number, reason: Reason}} Buffer */
+
 /**
  * @typedef {Stamp & {
  *   alerts: Reason[],
  *   load: Load,
  *   groups: Group[],
  *   pending: PendingWorkload[],
+ *   buffers: Buffer[],
  *   scale_down: {wait: Reason | null, candidates: Candidate[], holds: Hold[]},
  *   cost: Costs,
  * }} Status

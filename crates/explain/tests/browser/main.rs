@@ -13,7 +13,7 @@ use chromium::Tab;
 use serde_json::json;
 use site::Site;
 use windlass_engine::{Decision, Observer};
-use windlass_model::{OwnerKind, Timestamp, fixtures};
+use windlass_model::{Buffer, BufferSource, Object, OwnerKind, Timestamp, fixtures};
 use windlass_planner::{Cost, Notice, Swap, SwapReport, SwapStage, SwapWait};
 
 const MARKUP: &str =
@@ -107,6 +107,23 @@ fn costs_and_swaps_are_shown_with_every_estimate_marked_and_fit_a_phone() -> Res
     tab.click("a.tile[data-key=node-3]")?;
     tab.wait_for_text("#subject", "node-3")?;
     tab.wait_for_text("#sheet", "Replace node-1 of workers")
+}
+
+#[test]
+fn buffers_get_a_section_once_there_are_some() -> Result<()> {
+    let mut site = workers(1)?;
+    let mut tab = Tab::open(&site.url)?;
+    tab.wait_for_text("#pending", "default/web")?;
+    assert_eq!(tab.eval("headroom.checkVisibility()")?, false);
+
+    let source = Some(Ok(BufferSource::new(Ok(fixtures::pod("spare", "cpu=3").into()))));
+    site.cluster.put(Object::Buffer(Buffer { source, ..fixtures::buffer("spare", 5) }.into()));
+    site.pass();
+    for text in ["default/spare", "1 of 5", "at its maximum size"] {
+        tab.wait_for_text("#buffers", text)?;
+    }
+    assert_eq!(tab.eval("headroom.checkVisibility()")?, true);
+    Ok(())
 }
 
 #[test]

@@ -8,7 +8,7 @@ use windlass_engine::{Observer, Pass};
 use windlass_explain::{Board, view::Source};
 use windlass_model::{ClusterState, Group, Pause, Pod, Timestamp, fixtures};
 use windlass_planner::{
-    ExpanderChain, KnownGroup, Memory, Moment, Now, Settings, Snapshot, SwapReport,
+    BufferSettings, ExpanderChain, KnownGroup, Memory, Moment, Now, Settings, Snapshot, SwapReport,
 };
 
 const SIZE: &str = "cpu=4,memory=16Gi";
@@ -60,6 +60,7 @@ impl Site {
         let now = Now { wall, moment: Moment::after_start(self.uptime) };
         let groups = &[KnownGroup { group: self.group.clone(), read_at: now.moment, error: None }];
         let (cluster, pause) = (&self.cluster, Pause::None);
+        let buffers = BufferSettings { controller: true, keep_room: true };
         let mut plan = windlass_planner::plan(
             &Snapshot {
                 cluster,
@@ -70,7 +71,7 @@ impl Site {
                 pause,
             },
             &mut Memory::default(),
-            &Settings::default(),
+            &Settings { buffers, ..Settings::default() },
             now,
             &mut ExpanderChain::new(&[], None, 0),
         );
