@@ -14,6 +14,7 @@ mod room;
 mod runaway;
 mod supply;
 mod trimming;
+mod trust;
 mod turns;
 mod twins;
 
@@ -38,7 +39,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct ScaleUpMemory {
     promises: Vec<promises::Promise>,
-    inheritance: promises::Inheritance,
+    inheritance: trust::Inheritance,
+    holding_since: Option<Moment>,
     /// Since when there has been room for the oldest pod of each run.
     fitting: FxHashMap<PodKey, Moment>,
     turns: Turns,
@@ -85,6 +87,8 @@ struct Planning<'a, 'w> {
     deferred: FxHashSet<usize>,
     /// The expander buys mixes, which are packed more tightly than first-fit would.
     mixes: bool,
+    /// Since when purchases have been waiting for the scheduler to fill the nodes of a mix.
+    holding_since: Option<Moment>,
     /// Buying stopped for lack of time.
     cut_short: bool,
 }
@@ -129,6 +133,7 @@ pub(crate) fn decide(
         learners: FxHashMap::default(),
         deferred: FxHashSet::default(),
         mixes: chooser.mixes(),
+        holding_since: None,
         cut_short: false,
     };
     planning.use_room();
@@ -142,6 +147,7 @@ pub(crate) fn decide(
     planning.reach_minimums();
     let growths = planning.growths(&answers.reports, &refill.purchases);
     let turns = memory.scale_up.turns.after(&demands, &answers.progress);
+    let holding_since = planning.holding_since;
     let bought_in_haste = planning.cut_short && !growths.is_empty();
     plan.unfinished = bought_in_haste || turns.has_newcomers(&demands);
     let now = pass.timers.now;
@@ -156,6 +162,7 @@ pub(crate) fn decide(
     memory.scale_up = ScaleUpMemory {
         promises,
         inheritance,
+        holding_since,
         fitting: answers.fitting,
         turns,
         refill: refill.memory,

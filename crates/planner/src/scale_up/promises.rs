@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use windlass_fit::NodeId;
-use windlass_model::{
-    GroupId, Interned, OrderedMap, OrderedSet, Pod, PodShape, Resources, Sym, Timestamp, names,
-};
+use windlass_model::{GroupId, Interned, OrderedMap, Pod, PodShape, Sym, names};
 
 use super::{Planning, Site};
 use crate::{
-    Pass,
     demand::DemandKey,
     placer::{Placer, Run},
 };
@@ -27,36 +24,19 @@ pub(super) struct Promise {
     seats: Vec<Seat>,
 }
 
+/// Pods of a demand that did not find the place in a group which they were promised.
+pub(super) struct Unseated {
+    pub demand: usize,
+    pub group: usize,
+    pub count: u32,
+}
+
 /// A coming node has no name yet: it is the nth of its group in its zone.
 type Seat = (Option<Sym>, u32);
 
 impl Promise {
     pub fn shape(&self) -> &Interned<PodShape> {
         &self.sample.shape
-    }
-}
-
-/// The scale-ups that were open when the process started. Their promises are lost.
-#[derive(Debug, Default)]
-pub(super) struct Inheritance {
-    started: Option<Timestamp>,
-    /// Each with its desired size at the time.
-    groups: OrderedSet<(GroupId, u32)>,
-}
-
-impl Inheritance {
-    pub fn review(&mut self, pass: &Pass) {
-        let is_first = self.started.is_none();
-        self.started.get_or_insert(pass.timers.now.wall);
-        if is_first || !self.groups.is_empty() {
-            let open = pass
-                .census
-                .groups
-                .iter()
-                .filter(|it| it.expected_instances() + it.counts.starting > 0);
-            let open = open.map(|it| (it.group.id.clone(), it.desired));
-            self.groups = open.filter(|it| is_first || self.groups.contains(it)).collect();
-        }
     }
 }
 
@@ -97,11 +77,13 @@ impl Planning<'_, '_> {
         seats
     }
 
+    /// Gives what no longer works out.
     pub(super) fn keep_promises(
         &mut self,
         promises: &[Promise],
         coming: &mut OrderedMap<usize, Placer>,
-    ) {
+    ) -> Vec<Unseated> {
+        let mut unseated = Vec::new();
         let demands = self.demands.iter().enumerate();
         let by_key: FxHashMap<_, _> = demands.map(|(at, it)| (&it.key, at)).collect();
         let nodes: FxHashMap<_, _> =
@@ -122,39 +104,16 @@ impl Planning<'_, '_> {
                         promise.seats.iter().filter_map(|it| nodes.get(&(group, it.clone())));
                     part.take_seats(self.world, seats.copied().collect());
                 }
+                unseated.extend((part.left > 0).then_some(Unseated {
+                    demand,
+                    group,
+                    count: part.left,
+                }));
                 whole.left -= part.placed.len() as u32;
                 whole.placed = part.placed;
                 self.note_placements(demand);
             }
         }
-    }
-
-    /// An earlier process may have found a tighter packing than first-fit does. So pods from its
-    /// time wait for the nodes that it bought, as long as those have room for them in sum.
-    pub(super) fn trust_inherited_nodes(&mut self, coming: &OrderedMap<usize, Placer>) {
-        let (pass, inheritance) = (self.pass, &self.memory.scale_up.inheritance);
-        let inherited = coming.iter().filter(|(group, _)| {
-            let facts = &pass.census.groups[**group];
-            self.mixes && inheritance.groups.contains(&(facts.group.id.clone(), facts.desired))
-        });
-        let mut room = Resources::default();
-        let nodes = inherited.clone().flat_map(|(_, placer)| &placer.nodes);
-        nodes.for_each(|node| room += self.world.free(*node));
-        for (demand, run) in self.runs.iter_mut().enumerate().filter(|(_, run)| run.left > 0) {
-            let shape = &run.pod.shape;
-            let suits =
-                |group: usize| pass.blueprints[group].as_ref().is_ok_and(|it| it.may_hold(shape));
-            let Some((_, placer)) = inherited.clone().find(|(group, _)| suits(**group)) else {
-                continue;
-            };
-            while run.left > 0
-                && Some(run.pod.created) <= inheritance.started
-                && shape.requests.iter().all(|(resource, wanted)| wanted <= room.get(&resource))
-            {
-                room -= &shape.requests;
-                run.left -= 1;
-                self.placements.extend(placer.nodes.last().map(|node| (demand, *node)));
-            }
-        }
+        unseated
     }
 }

@@ -20,7 +20,7 @@ impl Planning<'_, '_> {
         }
         let ready = self.survey();
         let (memory, mut coming) = (self.memory, self.coming_by_group());
-        self.keep_promises(&memory.scale_up.promises, &mut coming);
+        let unseated = self.keep_promises(&memory.scale_up.promises, &mut coming);
 
         let nodes = ready.into_iter().chain(coming.values().flat_map(|it| it.nodes.clone()));
         let mut placer = Placer::new(nodes.collect());
@@ -43,7 +43,9 @@ impl Planning<'_, '_> {
                 self.deferred.insert(demand);
             }
         }
-        self.trust_inherited_nodes(&coming);
+        if self.mixes {
+            self.trust_mixes(&unseated, &coming);
+        }
     }
 
     /// Finds all the sites that need not be bought, and gives the ready ones.

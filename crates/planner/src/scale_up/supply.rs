@@ -128,7 +128,9 @@ impl Supply {
 
     pub fn give_back(&mut self, pass: &Pass, group: usize, zone: usize) {
         self.count(pass, group, -1);
-        self.stocks[group].zones[zone] -= 1;
+        // A template's own zone label can name another zone than the one that was taken.
+        let count = &mut self.stocks[group].zones[zone];
+        *count = count.saturating_sub(1);
     }
 
     fn count(&mut self, pass: &Pass, group: usize, change: i32) {

@@ -133,6 +133,18 @@ fn a_packing_tighter_than_first_fit_is_not_bought_again_even_after_a_restart() {
 }
 
 #[test]
+fn pods_that_the_scheduler_may_leave_over_are_bought_for_once_it_has_had_its_time() {
+    const SIZE: &str = "cpu=10,memory=64Gi";
+    let mut it = by_price([priced(group("g", SIZE), 1.0)]);
+    it.replicas(6, pod("four", "cpu=4")).replicas(12, pod("three", "cpu=3"));
+    assert_eq!(it.plan().bought(), "g+6");
+    it.join("g", fixtures::node("n0", SIZE)).replicas(2, pod("four", "cpu=4").on("n0"));
+    assert_eq!((it.plan().bought(), it.plan().bought()), ("".into(), "".into()));
+    assert_eq!(it.put(pod("more", "cpu=9")).plan().bought(), "g+1");
+    assert_eq!(it.plan_after(minutes(1)).bought(), "g+1");
+}
+
+#[test]
 fn a_group_without_a_price_is_estimated_and_marked_so() {
     let spot = labelled(group("spot", SMALL), "eks.amazonaws.com/capacityType=SPOT");
     let mut it = by_price([group("plain", SMALL), spot, priced(group("tagged", SMALL), 0.1)]);
