@@ -46,6 +46,8 @@ pub(crate) struct ScaleDownMemory {
     analysis: Option<Analysis>,
     /// Nodes that are not looked at again for a while.
     rechecks: FxHashMap<Sym, (Moment, Keep)>,
+    /// The nodes that have stayed for lack of room since they were last busy or blocked.
+    cramped: FxHashSet<Sym>,
     /// When each overdue pod was first seen so, by uid.
     overdue_since: FxHashMap<Box<str>, Moment>,
     /// What was free on all Ready nodes together at the last pass.
@@ -130,6 +132,18 @@ impl ScaleDownMemory {
         self.room = room;
     }
 
+    fn note_cramped(&mut self, plan: &Plan) {
+        let is_cramped = |it: &&NodeReport| match &it.verdict {
+            NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(Keep::Deferred) => {
+                self.cramped.contains(&it.node.name)
+            }
+            NodeVerdict::Stays(keep) => keep.is_lack_of_room() || matches!(keep, Keep::Buffer(_)),
+            NodeVerdict::Leaving => false,
+        };
+        self.cramped =
+            plan.nodes.iter().filter(is_cramped).map(|it| it.node.name.clone()).collect();
+    }
+
     /// Takes over the timers that an earlier process left in soft taints.
     fn resume_timers(&mut self, pass: &Pass) {
         let now = pass.timers.now;
@@ -186,6 +200,7 @@ pub(crate) fn decide(
         replacement::drain(scene, world, memory, plan);
     }
     replacement::report(scene, &unneeded, memory, plan);
+    memory.scale_down.note_cramped(plan);
     if pass.settings.buffers.keep_room {
         let could_go = |it: &&NodeReport| {
             matches!(it.verdict, NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(Keep::Buffer(_)))

@@ -17,8 +17,8 @@ use crate::{
 #[derive(Debug, PartialEq)]
 pub(super) struct Premises {
     states: Vec<NodeState>,
-    /// Each with its group, and that group's minimum.
-    candidates: Vec<(NodeId, usize, u32)>,
+    /// Each with its group, that group's minimum, and whether it lacked room.
+    candidates: Vec<(NodeId, usize, u32, bool)>,
     pub floors: Floors,
     /// Nodes that are left to swaps. No other removal counts on their room.
     pub held: Vec<NodeId>,
@@ -50,7 +50,10 @@ impl Premises {
         held.iter().filter(is_old).for_each(|facts| floors.take(pass, facts));
         Self {
             states: pass.census.nodes.iter().map(|facts| facts.state).collect(),
-            candidates: candidates.iter().map(|it| (it.facts.id, it.group, minimum(it))).collect(),
+            candidates: candidates
+                .iter()
+                .map(|it| (it.facts.id, it.group, minimum(it), it.cramped))
+                .collect(),
             floors,
             held: held.iter().map(|it| it.id).collect(),
             travellers: Travellers::find(pass, expected, memory),

@@ -24,6 +24,8 @@ pub(super) struct Candidate<'a> {
     /// A pod that must end by itself before the node can go.
     pub finishing: Option<PodKey>,
     pub overdue: Vec<Arc<Pod>>,
+    /// An earlier try found too little room for its pods, or for a buffer.
+    pub cramped: bool,
     /// It needs more disruptions than a budget allows at once, so its drain may stall.
     risky: bool,
 }
@@ -127,7 +129,19 @@ fn drainable<'a>(
     movers.sort_by_key(|pod| Reverse(demand::size(&pod.shape)));
     let disruptions = budgets.disruptions(movers.iter().map(|pod| &**pod));
     let risky = disruptions.iter().any(|(budget, count)| *count > budget.disruptions_allowed);
-    Ok(Candidate { index, facts, group, instance, utilization, movers, finishing, overdue, risky })
+    let cramped = memory.cramped.contains(&facts.node.name);
+    Ok(Candidate {
+        index,
+        facts,
+        group,
+        instance,
+        utilization,
+        movers,
+        finishing,
+        overdue,
+        cramped,
+        risky,
+    })
 }
 
 /// A young node that is down may have started long ago, and failed before we first saw it. So an

@@ -30,6 +30,8 @@ pub(super) struct Rehearsal<'a, 'w> {
     premises: &'a Premises,
     /// Nodes that stay come first, then the candidates, the least likely to go first.
     homes: Placer,
+    /// The candidates, cramped ones too. Pods on their way go there last.
+    last_resorts: FxHashSet<NodeId>,
     /// Nodes that a pending or displaced pod needs.
     awaited: FxHashMap<NodeId, PodKey>,
     /// During a swap: its new nodes, the emptiest of the others, and its old ones, which take no pod.
@@ -67,12 +69,18 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
         candidates: &[Candidate],
         premises: &'a Premises,
     ) -> Self {
-        let tried: FxHashSet<_> = candidates.iter().map(|it| it.facts.id).collect();
+        // A node that lacked room keeps its place in the order when it is tried again. Otherwise
+        // each try would pack the others' pods differently, and could stop their timers.
+        let hopeful = candidates.iter().filter(|it| !it.cramped).map(|it| it.facts);
+        let tried: FxHashSet<_> = hopeful.clone().map(|it| it.id).collect();
         let staying = pass.census.nodes.iter().filter(|it| !tried.contains(&it.id));
-        let homes = staying.chain(candidates.iter().rev().map(|it| it.facts));
+        let homes = staying.chain(hopeful.rev());
         let homes =
             homes.filter(|it| it.state == NodeState::Ready && !premises.held.contains(&it.id));
-        Self::among(pass, world, homes.map(|it| it.id).collect(), premises)
+        Self {
+            last_resorts: candidates.iter().map(|it| it.facts.id).collect(),
+            ..Self::among(pass, world, homes.map(|it| it.id).collect(), premises)
+        }
     }
 
     pub fn among(
@@ -87,6 +95,7 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
             world,
             premises,
             homes: Placer::new(homes),
+            last_resorts: FxHashSet::default(),
             awaited: FxHashMap::default(),
             fresh: Vec::new(),
             rivals: Vec::new(),
@@ -120,10 +129,12 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
         for facts in draining(self.pass) {
             self.taint_and_empty(facts.id, &yet_to_be_evicted(self.pass, facts));
         }
+        let mut landings = Placer::new(self.homes.nodes.clone());
+        landings.nodes.sort_by_key(|node| self.last_resorts.contains(node));
         for (pod, count) in &self.premises.travellers.0 {
             match pod.nominated_node.as_ref().and_then(|name| self.world.find(name)) {
                 Some(node) => drop(self.awaited.insert(node, pod.key.clone())),
-                None => self.expect(pod, *count),
+                None => self.expect(pod, *count, &mut landings),
             }
         }
         self.upkeep =
@@ -236,9 +247,9 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
         self.world.replace_node(node, Arc::new(tainted), None);
     }
 
-    fn expect(&mut self, pod: &Arc<Pod>, count: u32) {
+    fn expect(&mut self, pod: &Arc<Pod>, count: u32, landings: &mut Placer) {
         let mut run = Run::new(pod.clone(), count);
-        self.homes.place(self.world, &mut run, |_| true);
+        landings.place(self.world, &mut run, |_| true);
         for node in run.placed {
             self.awaited.entry(node).or_insert_with(|| pod.key.clone());
         }

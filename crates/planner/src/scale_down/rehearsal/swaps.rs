@@ -64,6 +64,7 @@ impl<'w> Rehearsal<'_, 'w> {
         old: &[&Candidate],
         fresh: &[NodeId],
     ) -> Result<Vec<NodeId>, (Sym, Keep)> {
+        let Some(first) = old.first() else { return Ok(Vec::new()) };
         let (start, mut used) = (self.stage().checkpoint(), Vec::new());
         self.shunned = old.iter().map(|it| it.facts.id).collect();
         self.fresh = fresh.to_vec();
@@ -72,7 +73,7 @@ impl<'w> Rehearsal<'_, 'w> {
             self.vacate(candidate, &mut used).map_err(|it| (candidate.facts.node.name.clone(), it))
         });
         let outcome = outcome.and_then(|()| {
-            self.check_buffers(old, &used).map_err(|it| (old[0].facts.node.name.clone(), it))
+            self.check_buffers(old, &used).map_err(|it| (first.facts.node.name.clone(), it))
         });
         self.fresh.clear();
         self.rivals.clear();

@@ -44,6 +44,16 @@ pub(super) fn is_spare(unneeded: &Candidate) -> bool {
         && !unneeded.facts.node.marks.cordoned
 }
 
+/// The unneeded nodes, but for parts of zero-or-max groups.
+fn going<'c, 'a>(pass: &Pass, unneeded: &'c [Candidate<'a>]) -> Vec<&'c Candidate<'a>> {
+    let can_go = |unit: &Vec<usize>| {
+        let facts = &pass.census.groups[unneeded[unit[0]].group];
+        !facts.group.options.zero_or_max || unit.len() == facts.nodes.len()
+    };
+    let units = candidates::units(pass, unneeded).into_iter().filter(can_go);
+    units.flatten().map(|at| &unneeded[at]).collect()
+}
+
 impl Search<'_, '_> {
     /// Renews the proposals and their nodes' timers, and tells whether it ran out of time.
     pub fn run(
@@ -62,12 +72,13 @@ impl Search<'_, '_> {
         if !seeds.is_empty() {
             let stint = pass.settings.effort.for_swaps().start(world);
             let premises = Premises::new(pass, &[], scene.expected, &mut memory.scale_down);
-            let mut search = Search::new(pass, world, unneeded, memory, &premises);
+            let going = going(pass, unneeded);
+            let mut search = Search::new(pass, world, &going, memory, &premises);
             fruitless.review(pass, &search.sellers);
             for under_way in &memory.scale_down.replacement.under_way {
                 search.hosts.extend(under_way.rehearse(pass, memory, &mut search.rehearsal));
             }
-            search.remove(unneeded, stint);
+            search.remove(&going, stint);
             for index in seeds {
                 cut_short = stint.is_over(search.rehearsal.world());
                 if cut_short {
@@ -104,7 +115,7 @@ impl<'a, 'w> Search<'a, 'w> {
     fn new(
         pass: &'a Pass,
         world: &'a mut World<'w>,
-        unneeded: &'a [Candidate<'a>],
+        unneeded: &[&'a Candidate<'a>],
         memory: &'a Memory,
         premises: &'a Premises,
     ) -> Self {
@@ -120,7 +131,7 @@ impl<'a, 'w> Search<'a, 'w> {
         };
         let mut sellers: Vec<_> = (0..pass.census.groups.len()).filter(sells).collect();
         sellers.sort_by_key(|group| supply.size(*group));
-        let mut spares: Vec<_> = unneeded.iter().filter(|it| is_spare(it)).collect();
+        let mut spares: Vec<_> = unneeded.iter().copied().filter(|it| is_spare(it)).collect();
         spares.retain(|it| !pass.census.groups[it.group].group.options.zero_or_max);
         spares.sort_by_key(|it| Reverse(it.facts.node.created));
         spares.truncate(MOST_SPARES);
@@ -140,7 +151,7 @@ impl<'a, 'w> Search<'a, 'w> {
     }
 
     /// Unneeded nodes go anyway, and their pods need room too.
-    fn remove(&mut self, unneeded: &[Candidate], stint: Stint) {
+    fn remove(&mut self, unneeded: &[&Candidate], stint: Stint) {
         for candidate in unneeded {
             self.floors.take(self.pass, candidate.facts);
             if !is_spare(candidate) && !stint.is_over(self.rehearsal.world()) {
