@@ -57,12 +57,14 @@ impl Scene {
         self.rooms.stirred = self.now;
     }
 
-    /// How many nodes `other` has gained by the same decision that grows `id` to `to`. Buffers are
-    /// planned after pods, so their nodes were not yet on the way, whichever call lands first.
+    /// How many nodes `other` has gained for buffers since the decision to grow `id` to `to`, or
+    /// with it: buffers are planned last. Those were not yet on the way, whichever call lands first.
     pub(super) fn bought_along(&self, (id, to): (&GroupId, u32), other: &Group) -> u32 {
-        let mut refills = self.rooms.refills.iter().rev().filter(|(at, _)| *at >= self.horizon());
-        let decision = refills.find(|(_, all)| all.iter().any(|it| (&it.0, it.1.end) == (id, to)));
-        let grows = decision.into_iter().flat_map(|(_, grows)| grows);
+        let refills = &self.rooms.refills;
+        let decision = refills.iter().rposition(|(at, grows)| {
+            *at >= self.horizon() && grows.iter().any(|it| (&it.0, it.1.end) == (id, to))
+        });
+        let grows = refills.range(decision.unwrap_or(refills.len())..).flat_map(|(_, it)| it);
         let landed =
             grows.filter(|(group, sizes)| *group == other.id && other.desired >= sizes.end);
         landed.map(|(_, sizes)| sizes.end - sizes.start).sum()

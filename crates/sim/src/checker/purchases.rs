@@ -110,8 +110,20 @@ impl Checker {
     }
 
     pub(super) fn has_room_for(&self, group: &Group, more: u32) -> bool {
+        self.is_within_limits(self.cluster_size().plus(more.into(), &capacity(group)))
+    }
+
+    /// The same for one node, with each group as large as the autoscaler last knew it to be.
+    pub(super) fn seems_to_have_room_for(&self, group: &Group) -> bool {
+        let size = self.scene.groups.values().fold(self.cluster_size(), |size, story| {
+            let unseen_loss = story.dealings.believed_desired().saturating_sub(story.group.desired);
+            size.plus(unseen_loss.into(), &capacity(&story.group))
+        });
+        self.is_within_limits(size.plus(1, &capacity(group)))
+    }
+
+    fn is_within_limits(&self, size: Size) -> bool {
         let limits = &self.settings.planner.limits;
-        let size = self.cluster_size().plus(more.into(), &capacity(group));
         limits.max_nodes.is_none_or(|most| size.nodes <= most.into())
             && size.millicores / 1000 <= *limits.cores.end()
             && size.memory <= *limits.memory_bytes.end()

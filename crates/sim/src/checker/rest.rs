@@ -53,7 +53,8 @@ impl Checker {
             && !scene.is_recent(story.last_resize, patience)
             && !scene.groups.iter().any(may_deliver)
             && !scene.misdescribed.contains(id)
-            && self.is_owed_a_node(pod, &story.group);
+            && self.is_owed_a_node(pod, &story.group)
+            && self.seems_to_have_room_for(&story.group);
         require(!stopped, Promise::Isolation, || {
             format!("{id} was not grown for {} while {broken} could not be read", pod.key)
         })

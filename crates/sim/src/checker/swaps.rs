@@ -189,7 +189,7 @@ impl Checker {
     }
 
     /// Whether all that the swap would launch was bought for the same nodes by an autoscaler that
-    /// has died, and is still on its way or stands empty.
+    /// has died, and is still on its way or stands empty with no other use.
     fn buys_again(&self, swap: &Swap) -> bool {
         let scene = &self.scene;
         let is_idle = |name: &&Sym| {
@@ -200,6 +200,8 @@ impl Checker {
                         && !is_tainted(&node.marks)
                         && scene.pods_on(name).all(|pod| pod.is_node_bound())
                         && last_progress == since
+                        && !self.may_hold_room(node)
+                        && !scene.swaps.open().any(|story| story.swap.spare.contains(name))
                 },
             )
         };

@@ -313,6 +313,21 @@ fn buying_again_after_a_kill_is_caught() {
 }
 
 #[test]
+fn pods_from_before_a_watch_gap_excuse_a_purchase_only_just_after_it() {
+    let buy_after = |seconds| {
+        let gap = with_waiting_pods(History::new(), 1).then(Fact::WatchesCurrent(false));
+        gap.then(Fact::PodGone(web("p0").key))
+            .wait(600)
+            .then(Fact::WatchesCurrent(true))
+            .wait(seconds)
+            .read()
+            .write(Write::Grow(3))
+    };
+    buy_after(5).passes();
+    buy_after(300).breaks(Promise::Restart, "on their way");
+}
+
+#[test]
 fn only_nodes_bought_for_buffers_in_the_same_decision_excuse_a_purchase() {
     let buy_beside = |decided: u32| {
         let other = Group { desired: 1, max: 5, ..group("other", "cpu=4") };

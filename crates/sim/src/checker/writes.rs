@@ -39,6 +39,11 @@ impl Dealings {
         self.own_desired.max(self.last_read_desired).unwrap_or(0)
     }
 
+    /// The desired size that it has set, or else last read.
+    pub fn believed_desired(&self) -> u32 {
+        self.own_desired.or(self.last_read_desired).unwrap_or(0)
+    }
+
     fn take_read(&mut self, now: Duration, read: &Arc<Group>) {
         while self.reads.pop_front_if(|(at, _)| now - *at > DECISION_AGE).is_some() {}
         self.reads.push_back((now, read.clone()));

@@ -213,7 +213,8 @@ impl<'a> Cycle<'a> {
         let nominated = pod.nominated_node.as_ref().and_then(|name| self.trial.find(name));
         options.into_iter().min_by_key(|(node, victims)| {
             let running = victims.iter().filter(|victim| victim.termination.is_none());
-            (Some(*node) != nominated, running.count())
+            let highest = running.clone().map(|victim| priority(victim)).max();
+            (Some(*node) != nominated, highest, running.count())
         })
     }
 
