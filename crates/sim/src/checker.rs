@@ -4,6 +4,7 @@
 //! drain rules, budget arithmetic and packing are its own, so that a mistake is not made twice.
 
 mod buffers;
+mod decisions;
 mod purchases;
 mod removals;
 mod rest;

@@ -64,14 +64,21 @@ pub enum Fact {
     EvictionSent(PodKey),
     /// The eviction API is about to delete the pod.
     Evicted(PodKey),
-    /// It decided on all these grows at once, each from one size to another, and some for buffers.
-    GrowsWithBuffers(Vec<(GroupId, Range<u32>)>),
+    Decided(Grows),
     /// It said that it would make this swap.
     SwapBegan(Swap),
     /// It said that the swap was done or called off.
     SwapEnded(Swap),
     /// It decided to drain this node for a swap.
     Replacing(Sym),
+}
+
+/// The grows that the autoscaler decided on in one pass.
+#[derive(Clone, Debug)]
+pub struct Grows {
+    /// Each group's size before and after.
+    pub sizes: Vec<(GroupId, Range<u32>)>,
+    pub for_buffers: bool,
 }
 
 /// Nodes that are to be given up for others.

@@ -4,6 +4,7 @@ mod budgets;
 mod buffers;
 #[cfg(test)]
 mod conformance;
+mod decisions;
 mod faults;
 mod groups;
 mod nodes;
@@ -11,7 +12,6 @@ mod pods;
 mod reasons;
 mod scheduler;
 mod steps;
-mod swaps;
 mod tally;
 mod volumes;
 mod watch;

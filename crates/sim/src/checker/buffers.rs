@@ -3,9 +3,9 @@
 //! Room is counted in slots: how often a pod's requests go into what is free on a node. That is
 //! exact only for one buffer of plain pods, so anything else gets the benefit of the doubt.
 
-use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use windlass_model::{Group, GroupId, Node, NodeMarks, Pod, Resources, Sym};
+use windlass_model::{Group, Node, NodeMarks, Pod, Resources, Sym};
 
 use super::{
     Checker, DECISION_AGE, Verdict,
@@ -27,8 +27,6 @@ pub(super) struct Rooms {
     lately: VecDeque<(Duration, Room)>,
     /// When pods, buffers or the set of usable nodes last changed.
     stirred: Duration,
-    /// The latest decisions to buy for buffers, with their times.
-    refills: VecDeque<(Duration, Vec<(GroupId, Range<u32>)>)>,
 }
 
 impl Scene {
@@ -43,11 +41,6 @@ impl Scene {
                 self.rooms.lately.extend(ended.into_iter().map(|room| (now, room)));
                 self.last_change = now;
             }
-            Fact::GrowsWithBuffers(grows) => {
-                let horizon = self.horizon();
-                self.rooms.refills.retain(|(at, _)| *at >= horizon);
-                return self.rooms.refills.push_back((self.now, grows.clone()));
-            }
             _ if self.rooms.now.is_empty() => return,
             Fact::Pod { .. } | Fact::PodGone(_) | Fact::NodeGone(_) => {}
             Fact::Node(node)
@@ -55,19 +48,6 @@ impl Scene {
             _ => return,
         }
         self.rooms.stirred = self.now;
-    }
-
-    /// How many nodes `other` has gained for buffers since the decision to grow `id` to `to`, or
-    /// with it: buffers are planned last. Those were not yet on the way, whichever call lands first.
-    pub(super) fn bought_along(&self, (id, to): (&GroupId, u32), other: &Group) -> u32 {
-        let refills = &self.rooms.refills;
-        let decision = refills.iter().rposition(|(at, grows)| {
-            *at >= self.horizon() && grows.iter().any(|it| (&it.0, it.1.end) == (id, to))
-        });
-        let grows = refills.range(decision.unwrap_or(refills.len())..).flat_map(|(_, it)| it);
-        let landed =
-            grows.filter(|(group, sizes)| *group == other.id && other.desired >= sizes.end);
-        landed.map(|(_, sizes)| sizes.end - sizes.start).sum()
     }
 
     /// A pod for each one that the buffers want room for, or did until lately.

@@ -129,9 +129,20 @@ impl Checker {
             && size.memory <= *limits.memory_bytes.end()
     }
 
-    pub(super) fn can_do_without(&self, node: &Node) -> bool {
+    fn can_do_without(&self, node: &Node) -> bool {
+        self.is_above_floors(self.cluster_size().plus(-1, &node.capacity))
+    }
+
+    /// The same, without counting on instances that are no Nodes.
+    pub(super) fn can_surely_do_without(&self, node: &Node) -> bool {
+        let others = self.scene.nodes.values().filter(|it| it.node.name != node.name);
+        self.is_above_floors(
+            others.fold(Size::default(), |size, it| size.plus(1, &it.node.capacity)),
+        )
+    }
+
+    fn is_above_floors(&self, size: Size) -> bool {
         let limits = &self.settings.planner.limits;
-        let size = self.cluster_size().plus(-1, &node.capacity);
         size.millicores / 1000 >= *limits.cores.start()
             && size.memory >= *limits.memory_bytes.start()
     }
@@ -163,8 +174,8 @@ impl Checker {
 
         let earlier = |story| {
             let order = self.order_of(story)?;
-            let along = self.scene.bought_along((&group.id, to), &story.group);
-            Some(Order { count: order.count.saturating_sub(along), ..order })
+            let later = self.scene.bought_since((&group.id, to), &story.group);
+            Some(Order { count: order.count.saturating_sub(later), ..order })
         };
         let orders: Vec<_> = self.scene.groups.values().filter_map(earlier).collect();
         let described = group.template.as_ref().ok().filter(|_| self.is_well_described(group));

@@ -148,7 +148,7 @@ impl Checker {
         let may_go = settings.enabled
             && group.desired > group.min
             && !group.options.zero_or_max
-            && self.can_do_without(node);
+            && self.can_surely_do_without(node);
         if marks.taint(names::CANDIDATE_TAINT).is_some() && may_go && !finishing {
             return Some("is marked as unneeded, and stays");
         }

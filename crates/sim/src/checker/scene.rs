@@ -8,7 +8,7 @@ use windlass_model::{
 };
 
 use super::{DECISION_AGE, buffers::Rooms, swaps::Swaps, writes::Dealings};
-use crate::{BudgetSpec, Fact, FaultKind, Write};
+use crate::{BudgetSpec, Fact, FaultKind, Grows, Write};
 
 #[derive(Default)]
 pub(super) struct Scene {
@@ -21,6 +21,8 @@ pub(super) struct Scene {
     pub controllers: OrderedMap<(OwnerKind, ObjectKey), (u32, Duration)>,
     pub overheads: OrderedMap<ObjectKey, Resources>,
     pub budgets: OrderedMap<ObjectKey, BudgetSpec>,
+    /// The latest ones, with their times.
+    pub decisions: Vec<(Duration, Grows)>,
     pub swaps: Swaps,
     pub rooms: Rooms,
     pub misdescribed: OrderedSet<GroupId>,
@@ -178,6 +180,7 @@ impl Scene {
             Fact::Budget(key, Some(it)) => drop(self.budgets.insert(key.clone(), it.clone())),
             Fact::Budget(key, None) => drop(self.budgets.swap_remove(key)),
             Fact::Group(group) => self.take_group(group),
+            Fact::Decided(grows) => self.take_grows(grows),
             Fact::Misdescribed(group) => drop(self.misdescribed.insert(group.clone())),
             Fact::OperatorCordoned(name, cordoned) => self.take_cordon(name, *cordoned),
             Fact::CouldRun(pod, group) => {

@@ -13,7 +13,7 @@ use windlass_planner::ReplacementSettings;
 
 use super::{Checker, Findings};
 use crate::{
-    BudgetRule, Fact, FaultKind, Portion, Promise, Swap, Write,
+    BudgetRule, Fact, FaultKind, Grows, Portion, Promise, Swap, Write,
     build::{deployment, seconds},
 };
 
@@ -328,18 +328,28 @@ fn pods_from_before_a_watch_gap_excuse_a_purchase_only_just_after_it() {
 }
 
 #[test]
-fn only_nodes_bought_for_buffers_in_the_same_decision_excuse_a_purchase() {
-    let buy_beside = |decided: u32| {
+fn a_node_that_was_decided_on_later_is_not_held_against_a_purchase() {
+    let decided = |groups: &[&str], for_buffers| {
+        let sizes = groups.iter().map(|id| ((*id).into(), if *id == "g" { 2..3 } else { 0..1 }));
+        Fact::Decided(Grows { sizes: sizes.collect(), for_buffers })
+    };
+    let buy_last = |decisions: Vec<Fact>, delay| {
         let other = Group { desired: 1, max: 5, ..group("other", "cpu=4") };
-        let grows = vec![("g".into(), decided - 1..decided), ("other".into(), 0..1)];
-        with_waiting_pods(History::new(), 1)
-            .then(Fact::GrowsWithBuffers(grows))
+        (decisions.into_iter().fold(with_waiting_pods(History::new(), 1), History::then))
             .then(Fact::Group(other.clone().into()))
             .then(Fact::Read(other.into()))
+            .wait(delay)
             .write(Write::Grow(3))
     };
-    buy_beside(3).passes();
-    buy_beside(2).breaks(Promise::Restart, "on their way");
+    buy_last(vec![decided(&["g", "other"], true)], 0).passes();
+    buy_last(vec![decided(&["g"], false), decided(&["other"], false)], 10).passes();
+    for (decisions, delay) in [
+        (vec![decided(&["g", "other"], false)], 10),
+        (vec![decided(&["g"], false), decided(&["other"], false)], 0),
+        (vec![decided(&["other"], true), decided(&["g"], false)], 10),
+    ] {
+        buy_last(decisions, delay).breaks(Promise::Restart, "on their way");
+    }
 }
 
 #[test]

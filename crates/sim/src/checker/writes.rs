@@ -67,11 +67,14 @@ impl Dealings {
     }
 
     fn land(&mut self, write: &Write, desired: u32) {
+        // A removal does not tell it of an outside resize that no read has shown yet.
+        let is_aware = self.own_desired.is_some() || self.last_read_desired == Some(desired);
         self.own_desired = Some(match write {
             Write::Grow(to) | Write::Withdraw(to) => {
                 self.lowered = *to < desired || self.lowered && *to == desired;
                 *to
             }
+            Write::Remove { .. } if !is_aware => return,
             Write::Remove { replace, .. } => desired.saturating_sub(u32::from(!replace)),
         });
     }

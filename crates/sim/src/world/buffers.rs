@@ -5,7 +5,7 @@ use std::sync::Arc;
 use windlass_model::{
     Buffer, BufferCondition, BufferReference, BufferSource, Object, ObjectKey, OrderedMap, Pod, Sym,
 };
-use windlass_planner::{Action, BufferSettings, Plan};
+use windlass_planner::BufferSettings;
 
 use super::World;
 use crate::{Fact, Room};
@@ -50,17 +50,6 @@ impl World {
         if rooms != self.buffers.rooms {
             self.record(Fact::Rooms(rooms.values().cloned().collect()));
             self.buffers.rooms = rooms;
-        }
-    }
-
-    pub fn hear_of_refills(&mut self, plan: &Plan) {
-        let growths = plan.actions.iter().filter_map(|action| match action {
-            Action::Grow(growth) => Some(growth),
-            _ => None,
-        });
-        if growths.clone().any(|it| !it.buffers.is_empty()) {
-            let steps = growths.map(|it| (it.group.clone(), it.from..it.to));
-            self.record(Fact::GrowsWithBuffers(steps.collect()));
         }
     }
 

@@ -1,11 +1,24 @@
-//! What the autoscaler says of its swaps, noted for the checker and counted for the report.
+//! What the autoscaler says of its grows and swaps, noted for the checker and counted for the report.
 
 use windlass_planner::{Action, Notice, Plan, SwapEnd};
 
 use super::World;
-use crate::{Fact, Swap};
+use crate::{Fact, Grows, Swap};
 
 impl World {
+    pub fn hear_of_grows(&mut self, plan: &Plan) {
+        let mut grows = Grows { sizes: Vec::new(), for_buffers: false };
+        for action in &plan.actions {
+            if let Action::Grow(growth) = action {
+                grows.sizes.push((growth.group.clone(), growth.from..growth.to));
+                grows.for_buffers |= !growth.buffers.is_empty();
+            }
+        }
+        if !grows.sizes.is_empty() {
+            self.record(Fact::Decided(grows));
+        }
+    }
+
     pub fn hear_of_swaps(&mut self, plan: &Plan) {
         for notice in &plan.notices {
             let (name, fact) = match notice {
