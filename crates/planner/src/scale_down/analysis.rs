@@ -3,7 +3,10 @@
 use windlass_fit::NodeId;
 
 use super::{
-    Candidate, Rehearsal, ScaleDownMemory, candidates::units, floors::Floors, rebounds::Rebounds,
+    Candidate, Rehearsal, ScaleDownMemory,
+    candidates::{is_stuck, units},
+    floors::Floors,
+    rebounds::Rebounds,
     rehearsal::Travellers,
 };
 use crate::{
@@ -17,8 +20,8 @@ use crate::{
 #[derive(Debug, PartialEq)]
 pub(super) struct Premises {
     states: Vec<NodeState>,
-    /// Each with its group, that group's minimum, and whether it lacked room.
-    candidates: Vec<(NodeId, usize, u32, bool)>,
+    /// Each with its group, that group's minimum, and whether it lacked room or waits for a pod.
+    candidates: Vec<(NodeId, usize, u32, bool, bool)>,
     pub floors: Floors,
     /// Nodes that are left to swaps. No other removal counts on their room.
     pub held: Vec<NodeId>,
@@ -52,7 +55,7 @@ impl Premises {
             states: pass.census.nodes.iter().map(|facts| facts.state).collect(),
             candidates: candidates
                 .iter()
-                .map(|it| (it.facts.id, it.group, minimum(it), it.cramped))
+                .map(|it| (it.facts.id, it.group, minimum(it), it.cramped, it.finishing.is_some()))
                 .collect(),
             floors,
             held: held.iter().map(|it| it.id).collect(),
@@ -90,9 +93,10 @@ impl Premises {
                     Ok(())
                 });
             }
-            // A part of such a group is not going, so it must not use up what other nodes need.
+            // A group that is not going must not use up what other nodes need.
             if let Some((start, earlier)) = before
-                && unit.iter().filter(|at| verdicts[**at].is_ok()).count() < group.nodes.len()
+                && (unit.iter().any(|at| verdicts[*at].is_err())
+                    || is_stuck(pass, candidates, &unit))
             {
                 rehearsal.take_back(start);
                 floors = earlier;

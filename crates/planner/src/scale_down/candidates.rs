@@ -213,6 +213,16 @@ pub(super) fn units(pass: &Pass, candidates: &[Candidate]) -> Vec<Vec<usize>> {
     units.into_values().collect()
 }
 
+/// Whether one of the [`units`] is a zero-or-max group that cannot go, however long its timers run.
+pub(super) fn is_stuck(pass: &Pass, candidates: &[Candidate], unit: &[usize]) -> bool {
+    let facts = &pass.census.groups[candidates[unit[0]].group];
+    let cap = pass.settings.scale_down.max_removals_per_hour;
+    facts.group.options.zero_or_max
+        && (unit.len() < facts.nodes.len()
+            || unit.iter().any(|at| candidates[*at].finishing.is_some())
+            || cap.is_some_and(|cap| unit.len() > cap as usize))
+}
+
 /// The nodes in each zone of each family of similar groups.
 struct ZoneSizes<'a> {
     /// For each group, the first group that is like it.

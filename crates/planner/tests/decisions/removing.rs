@@ -254,6 +254,27 @@ fn a_zero_or_max_group_that_cannot_go_leaves_the_room_to_other_nodes() {
 }
 
 #[test]
+fn a_zero_or_max_group_that_waits_for_a_job_or_exceeds_the_cap_leaves_the_room_too() {
+    let removed = |edit: fn(&mut Setting)| {
+        let mut it = Setting::new([group("a", SMALL), group("whole", SMALL)]);
+        it.group("whole").options.zero_or_max = true;
+        it.join("whole", node("w0", SMALL));
+        for (group, name, cpu) in [("whole", "w1", 1500), ("a", "n0", 1500), ("a", "busy", 2500)] {
+            it.join(group, node(name, SMALL)).put(pod(name, &format!("cpu={cpu}m")).on(name));
+        }
+        edit(&mut it);
+        it.plan_after(UNNEEDED).removed()
+    };
+    assert_eq!(removed(|_| ()), "w0 w1");
+    assert_eq!(removed(|it| it.settings.scale_down.max_removals_per_hour = Some(1)), "n0");
+    let with_job = |it: &mut Setting| {
+        let job = pod("job", "cpu=100m");
+        it.put(job.with_policy(|it| it.safe_to_evict = SafeToEvict::OnCompletion).on("w1"));
+    };
+    assert_eq!(removed(with_job), "n0");
+}
+
+#[test]
 fn brakes_hold_removals_and_timers_run_on() {
     let mut it = nodes(&[&[]]);
     it.pause = Pause::ScaleDown;

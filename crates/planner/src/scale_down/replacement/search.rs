@@ -44,12 +44,9 @@ pub(super) fn is_spare(unneeded: &Candidate) -> bool {
         && !unneeded.facts.node.marks.cordoned
 }
 
-/// The unneeded nodes, but for parts of zero-or-max groups.
+/// The unneeded nodes, but for zero-or-max groups that cannot go.
 fn going<'c, 'a>(pass: &Pass, unneeded: &'c [Candidate<'a>]) -> Vec<&'c Candidate<'a>> {
-    let can_go = |unit: &Vec<usize>| {
-        let facts = &pass.census.groups[unneeded[unit[0]].group];
-        !facts.group.options.zero_or_max || unit.len() == facts.nodes.len()
-    };
+    let can_go = |unit: &Vec<usize>| !candidates::is_stuck(pass, unneeded, unit);
     let units = candidates::units(pass, unneeded).into_iter().filter(can_go);
     units.flatten().map(|at| &unneeded[at]).collect()
 }
