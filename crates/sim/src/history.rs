@@ -64,7 +64,8 @@ pub enum Fact {
     EvictionSent(PodKey),
     /// The eviction API is about to delete the pod.
     Evicted(PodKey),
-    Decided(Grows),
+    /// It decided on these grows in one pass.
+    Decided(Vec<Grow>),
     /// It said that it would make this swap.
     SwapBegan(Swap),
     /// It said that the swap was done or called off.
@@ -73,11 +74,11 @@ pub enum Fact {
     Replacing(Sym),
 }
 
-/// The grows that the autoscaler decided on in one pass.
 #[derive(Clone, Debug)]
-pub struct Grows {
-    /// Each group's size before and after.
-    pub sizes: Vec<(GroupId, Range<u32>)>,
+pub struct Grow {
+    pub group: GroupId,
+    /// Before and after.
+    pub sizes: Range<u32>,
     pub for_buffers: bool,
 }
 

@@ -16,7 +16,7 @@ mod scenario;
 mod world;
 
 pub use file::{FileError, ScenarioFile, Snapshot, read_duration};
-pub use history::{Fact, Grows, Room, Swap, Write};
+pub use history::{Fact, Grow, Room, Swap, Write};
 pub use random::{random_scenario, run_random};
 pub use report::*;
 pub use runner::{Recording, play, record, run};

@@ -2,30 +2,47 @@
 
 use windlass_model::{Group, GroupId};
 
-use super::{SLACK, scene::Scene};
-use crate::Grows;
+use super::{
+    SLACK,
+    scene::{GroupStory, Scene},
+};
+use crate::Grow;
 
 impl Scene {
-    pub(super) fn take_grows(&mut self, grows: &Grows) {
+    pub(super) fn take_grows(&mut self, grows: &[Grow]) {
         let horizon = self.horizon();
         self.decisions.retain(|(at, _)| *at >= horizon);
-        self.decisions.push((self.now, grows.clone()));
+        self.decisions.push((self.now, grows.to_vec()));
     }
 
-    /// The nodes of `other` that were not yet on their way when it was decided to grow `id` to `to`.
-    /// Those are the ones for buffers, which are planned last, and all that overtook a slow call.
-    pub(super) fn bought_since(&self, (id, to): (&GroupId, u32), other: &Group) -> u32 {
-        let own = self.decisions.iter().rposition(|(at, grows)| {
-            *at >= self.horizon() && grows.sizes.iter().any(|it| (&it.0, it.1.end) == (id, to))
-        });
-        let Some(own) = own else { return 0 };
+    /// The position of the latest decision to grow `id` to `to`.
+    fn decision(&self, (id, to): (&GroupId, u32)) -> Option<usize> {
+        self.decisions.iter().rposition(|(at, grows)| {
+            *at >= self.horizon() && grows.iter().any(|it| (&it.group, it.sizes.end) == (id, to))
+        })
+    }
+
+    /// The nodes of `other` that were not yet on their way when this grow was decided on. Those
+    /// are the ones for buffers, which are planned last, and all that overtook a slow call.
+    pub(super) fn bought_since(&self, grow: (&GroupId, u32), other: &Group) -> u32 {
+        let Some(own) = self.decision(grow) else { return 0 };
         let is_slow = self.now - self.decisions[own].0 > SLACK;
-        let since = self.decisions[own..].iter().map(|(_, grows)| grows).enumerate();
+        let since = self.decisions[own..].iter().enumerate().flat_map(|(nth, (_, grows))| {
+            grows.iter().filter(move |it| it.for_buffers || (is_slow && nth > 0))
+        });
         since
-            .filter(|(nth, grows)| grows.for_buffers || (is_slow && *nth > 0))
-            .flat_map(|(_, grows)| &grows.sizes)
-            .filter(|(group, sizes)| *group == other.id && other.desired >= sizes.end)
-            .map(|(_, sizes)| sizes.end - sizes.start)
+            .filter(|it| it.group == other.id && other.desired >= it.sizes.end)
+            .map(|it| it.sizes.end - it.sizes.start)
             .sum()
+    }
+
+    /// The nodes of `other` that were decided on before this grow, and whose call is still open
+    /// and has not landed.
+    pub(super) fn overtaken_by(&self, grow: (&GroupId, u32), other: &GroupStory) -> u32 {
+        let Some(to) = other.dealings.open_grow() else { return 0 };
+        match (self.decision((&other.group.id, to)), self.decision(grow)) {
+            (Some(theirs), Some(own)) if theirs < own => to.saturating_sub(other.group.desired),
+            _ => 0,
+        }
     }
 }

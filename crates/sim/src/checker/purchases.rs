@@ -173,7 +173,7 @@ impl Checker {
         let pods: Vec<_> = pods.into_values().chain(&stand_ins).collect();
 
         let earlier = |story| {
-            let order = self.order_of(story)?;
+            let order = self.order_of(story, self.scene.overtaken_by((&group.id, to), story))?;
             let later = self.scene.bought_since((&group.id, to), &story.group);
             Some(Order { count: order.count.saturating_sub(later), ..order })
         };
@@ -192,11 +192,11 @@ impl Checker {
     }
 
     pub(super) fn sure_to_come(&self, story: &GroupStory) -> u32 {
-        self.order_of(story).map_or(0, |order| order.count)
+        self.order_of(story, 0).map_or(0, |order| order.count)
     }
 
-    /// What a group is sure to deliver, as far as anybody can tell.
-    fn order_of<'a>(&self, story: &'a GroupStory) -> Option<Order<'a>> {
+    /// What a group is sure to deliver, as far as anybody can tell, with `more` on top of its size.
+    fn order_of<'a>(&self, story: &'a GroupStory, more: u32) -> Option<Order<'a>> {
         let (group, health) = (&story.group, &self.settings.planner.health);
         let patience = group.options.max_provision_time.unwrap_or(health.max_provision_time);
         let doubtful =
@@ -204,7 +204,7 @@ impl Checker {
                 || self.scene.is_recent(story.last_failure, health.max_backoff + DECISION_AGE)
                 || group.launches_suspended;
         let template = group.template.as_ref().ok()?;
-        let count = group.desired.saturating_sub(self.scene.arrived(group));
+        let count = (group.desired + more).saturating_sub(self.scene.arrived(group));
         (count > 0 && !doubtful && self.is_well_described(group))
             .then_some(Order { count, template })
     }

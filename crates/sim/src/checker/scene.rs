@@ -8,7 +8,7 @@ use windlass_model::{
 };
 
 use super::{DECISION_AGE, buffers::Rooms, swaps::Swaps, writes::Dealings};
-use crate::{BudgetSpec, Fact, FaultKind, Grows, Write};
+use crate::{BudgetSpec, Fact, FaultKind, Grow, Write};
 
 #[derive(Default)]
 pub(super) struct Scene {
@@ -22,7 +22,7 @@ pub(super) struct Scene {
     pub overheads: OrderedMap<ObjectKey, Resources>,
     pub budgets: OrderedMap<ObjectKey, BudgetSpec>,
     /// The latest ones, with their times.
-    pub decisions: Vec<(Duration, Grows)>,
+    pub decisions: Vec<(Duration, Vec<Grow>)>,
     pub swaps: Swaps,
     pub rooms: Rooms,
     pub misdescribed: OrderedSet<GroupId>,

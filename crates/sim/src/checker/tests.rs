@@ -13,7 +13,7 @@ use windlass_planner::ReplacementSettings;
 
 use super::{Checker, Findings};
 use crate::{
-    BudgetRule, Fact, FaultKind, Grows, Portion, Promise, Swap, Write,
+    BudgetRule, Fact, FaultKind, Grow, Portion, Promise, Swap, Write,
     build::{deployment, seconds},
 };
 
@@ -281,6 +281,20 @@ fn passing_a_limit_is_caught() {
 }
 
 #[test]
+fn an_unseen_resize_excuses_only_the_removals_that_the_size_last_read_allows() {
+    let stale = || Fact::Read(Group { min: 3, desired: 4, ..History::new().group }.into());
+    let remove = |history: History, instance: &str| {
+        history.then(stale()).write(Write::Remove { instance: instance.into(), replace: false })
+    };
+    let first = || {
+        let resized = History::new().group(|it| (it.min, it.desired) = (3, 3));
+        remove(resized.then(Fact::Resized("g".into())), "n3")
+    };
+    first().passes();
+    remove(first(), "n4").breaks(Promise::Limits, "minimum");
+}
+
+#[test]
 fn a_blind_or_overlapping_write_is_caught() {
     let busy = || with_waiting_pods(History::new(), 20);
     busy().write(Write::Grow(3)).read().write(Write::Grow(4)).passes();
@@ -327,12 +341,38 @@ fn pods_from_before_a_watch_gap_excuse_a_purchase_only_just_after_it() {
     buy_after(300).breaks(Promise::Restart, "on their way");
 }
 
+/// One more node for each of these groups. Those that are marked with `+` are for buffers.
+fn decided(groups: &str) -> Fact {
+    let grow = |word: &str| {
+        let id = word.trim_end_matches('+');
+        let sizes = if id == "g" { 2..3 } else { 0..1 };
+        Grow { group: id.into(), sizes, for_buffers: id != word }
+    };
+    Fact::Decided(groups.split(' ').map(grow).collect())
+}
+
+#[test]
+fn buying_again_while_the_first_call_is_open_is_caught() {
+    let overtake = |decisions: [&str; 2], meanwhile| {
+        let other = Arc::new(Group { max: 5, ..group("other", "cpu=4") });
+        with_waiting_pods(History::new(), 1)
+            .then(Fact::Group(other.clone()))
+            .then(Fact::Read(other))
+            .then(decided(decisions[0]))
+            .then(decided(decisions[1]))
+            .then(Fact::WriteSent("other".into(), Write::Grow(1)))
+            .then(meanwhile)
+            .write(Write::Grow(3))
+    };
+    let (nothing, refused) =
+        (Fact::ReadSent(None), Fact::WriteEnded { group: "other".into(), throttled: true });
+    overtake(["other", "g"], nothing.clone()).breaks(Promise::Restart, "on their way");
+    overtake(["other", "g"], refused).passes();
+    overtake(["g", "other"], nothing).passes();
+}
+
 #[test]
 fn a_node_that_was_decided_on_later_is_not_held_against_a_purchase() {
-    let decided = |groups: &[&str], for_buffers| {
-        let sizes = groups.iter().map(|id| ((*id).into(), if *id == "g" { 2..3 } else { 0..1 }));
-        Fact::Decided(Grows { sizes: sizes.collect(), for_buffers })
-    };
     let buy_last = |decisions: Vec<Fact>, delay| {
         let other = Group { desired: 1, max: 5, ..group("other", "cpu=4") };
         (decisions.into_iter().fold(with_waiting_pods(History::new(), 1), History::then))
@@ -341,12 +381,13 @@ fn a_node_that_was_decided_on_later_is_not_held_against_a_purchase() {
             .wait(delay)
             .write(Write::Grow(3))
     };
-    buy_last(vec![decided(&["g", "other"], true)], 0).passes();
-    buy_last(vec![decided(&["g"], false), decided(&["other"], false)], 10).passes();
+    buy_last(vec![decided("g other+")], 0).passes();
+    buy_last(vec![decided("g"), decided("other")], 10).passes();
     for (decisions, delay) in [
-        (vec![decided(&["g", "other"], false)], 10),
-        (vec![decided(&["g"], false), decided(&["other"], false)], 0),
-        (vec![decided(&["other"], true), decided(&["g"], false)], 10),
+        (vec![decided("g other")], 10),
+        (vec![decided("g+ other")], 0),
+        (vec![decided("g"), decided("other")], 0),
+        (vec![decided("other+"), decided("g")], 10),
     ] {
         buy_last(decisions, delay).breaks(Promise::Restart, "on their way");
     }

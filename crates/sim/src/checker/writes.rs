@@ -19,6 +19,8 @@ pub(super) struct Dealings {
     open_write: Option<Write>,
     /// The desired size that it set, until somebody else sets another.
     own_desired: Option<u32>,
+    /// The size by its own count, where it has removed instances unaware of an outside resize.
+    own_count: Option<u32>,
     pub has_grown: bool,
     after_withdrawal: Option<FollowUp>,
     /// The desired size stands where one of our writes lowered it. This outlives a kill.
@@ -42,6 +44,11 @@ impl Dealings {
     /// The desired size that it has set, or else last read.
     pub fn believed_desired(&self) -> u32 {
         self.own_desired.or(self.last_read_desired).unwrap_or(0)
+    }
+
+    /// The target of a grow that has been sent and not answered.
+    pub fn open_grow(&self) -> Option<u32> {
+        if let Some(Write::Grow(to)) = self.open_write { Some(to) } else { None }
     }
 
     fn take_read(&mut self, now: Duration, read: &Arc<Group>) {
@@ -69,12 +76,16 @@ impl Dealings {
     fn land(&mut self, write: &Write, desired: u32) {
         // A removal does not tell it of an outside resize that no read has shown yet.
         let is_aware = self.own_desired.is_some() || self.last_read_desired == Some(desired);
+        let count = self.own_count.take().or(self.last_read_desired).unwrap_or(desired);
         self.own_desired = Some(match write {
             Write::Grow(to) | Write::Withdraw(to) => {
                 self.lowered = *to < desired || self.lowered && *to == desired;
                 *to
             }
-            Write::Remove { .. } if !is_aware => return,
+            Write::Remove { replace, .. } if !is_aware => {
+                self.own_count = Some(count.saturating_sub(u32::from(!replace)));
+                return;
+            }
             Write::Remove { replace, .. } => desired.saturating_sub(u32::from(!replace)),
         });
     }
@@ -111,7 +122,8 @@ impl Scene {
                 Fact::WriteLanded(_, write) => it.land(write, story.group.desired),
                 Fact::WriteEnded { throttled, .. } => it.end_write(self.now, *throttled),
                 Fact::Resized(_) => {
-                    (it.own_desired, it.lowered, it.after_withdrawal) = (None, false, None);
+                    (it.own_desired, it.own_count) = (None, None);
+                    (it.lowered, it.after_withdrawal) = (false, None);
                 }
                 _ => *it = Dealings { lowered: it.lowered, ..Dealings::default() },
             }
@@ -145,6 +157,8 @@ impl Checker {
             }
             Write::Withdraw(to) => self.check_withdrawal(dealings, read, *to),
             Write::Remove { instance, replace } => {
+                let by_count = dealings.own_count.map(|count| count.max(story.group.desired));
+                let known = by_count.map_or(known, |count| count.min(known));
                 require(*replace || known > read.min, Promise::Limits, || {
                     format!("removing {instance} takes {id} under its minimum of {}", read.min)
                 })?;

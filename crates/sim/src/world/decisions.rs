@@ -3,18 +3,18 @@
 use windlass_planner::{Action, Notice, Plan, SwapEnd};
 
 use super::World;
-use crate::{Fact, Grows, Swap};
+use crate::{Fact, Grow, Swap};
 
 impl World {
     pub fn hear_of_grows(&mut self, plan: &Plan) {
-        let mut grows = Grows { sizes: Vec::new(), for_buffers: false };
+        let mut grows = Vec::new();
         for action in &plan.actions {
             if let Action::Grow(growth) = action {
-                grows.sizes.push((growth.group.clone(), growth.from..growth.to));
-                grows.for_buffers |= !growth.buffers.is_empty();
+                let (group, sizes) = (growth.group.clone(), growth.from..growth.to);
+                grows.push(Grow { group, sizes, for_buffers: !growth.buffers.is_empty() });
             }
         }
-        if !grows.sizes.is_empty() {
+        if !grows.is_empty() {
             self.record(Fact::Decided(grows));
         }
     }
