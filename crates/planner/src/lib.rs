@@ -83,6 +83,7 @@ pub fn plan_in_stages(
         pause: snapshot.pause,
         prices: cost::prices(snapshot.prices, &census, &blueprints),
         ranks: snapshot.groups.iter().map(|it| chooser.rank(&it.group.id)).collect(),
+        by_price: chooser.mixes() || settings.replacement.enabled,
         prices_loading: snapshot.prices.loading,
         census,
         blueprints,
@@ -121,6 +122,8 @@ struct Pass<'a> {
     /// Likewise. Only a group without a blueprint may have none.
     prices: Vec<Option<Price>>,
     prices_loading: bool,
+    /// The operator has asked for decisions by price.
+    by_price: bool,
     /// How much the operator prefers each group.
     ranks: Vec<i64>,
     halt: Option<Halt>,

@@ -173,9 +173,9 @@ fn exemption(pass: &Pass, facts: &NodeFacts, group: usize, instance: &Instance) 
 }
 
 /// Empty nodes come first, then those whose timers run, oldest first, then those that earlier
-/// passes had no time for. Among the rest, the node wins that evens out its zones most, and then
-/// the one that disturbs fewest pods. A node that waits for a pod to end comes last, or it would
-/// use up what its group may lose.
+/// passes had no time for. Among the rest, the node wins that evens out its zones most, then the
+/// dearest if prices count, and then the one that disturbs fewest pods. A node that waits for a
+/// pod to end comes last, or it would use up what its group may lose.
 pub(super) fn rank(pass: &Pass, candidates: &mut Vec<Candidate>, memory: &ScaleDownMemory) {
     if candidates.len() < 2 {
         return;
@@ -195,7 +195,9 @@ pub(super) fn rank(pass: &Pass, candidates: &mut Vec<Candidate>, memory: &ScaleD
     candidates.sort_by_cached_key(|it| {
         // Numbers that are not negative sort as their bits do.
         let node: &Node = it.facts.node;
-        (standing(it), it.movers.len(), it.utilization.ratio.to_bits(), &node.name)
+        let price =
+            pass.prices[it.group].filter(|_| pass.by_price).map(|it| it.per_hour.abs().to_bits());
+        (standing(it), Reverse(price), it.movers.len(), it.utilization.ratio.to_bits(), &node.name)
     });
     let mut zones = ZoneSizes::new(pass);
     let mut ranked: Vec<_> = candidates.drain(..).map(|it| (zones.take_surplus(&it), it)).collect();

@@ -2,7 +2,7 @@
 
 use windlass_model::{
     Group, Pod, PodAffinityTerm, PriceSource, Selector, Spread,
-    fixtures::{self, group, pod},
+    fixtures::{self, group, node, pod},
     names,
 };
 use windlass_planner::{Answer, Expander, Memory};
@@ -46,6 +46,24 @@ fn under_a_limit_on_nodes_serving_the_pods_goes_before_the_price() {
     let mut it = by_price([priced(group("small", SMALL), 0.1), priced(group("large", LARGE), 0.8)]);
     it.settings.limits.max_nodes = Some(2);
     assert_eq!(it.replicas(30, web("cpu=1")).plan().bought(), "large+2");
+}
+
+#[test]
+fn under_a_limit_on_nodes_no_more_large_ones_are_bought_than_it_takes() {
+    let mut it = by_price([priced(group("small", SMALL), 0.1), priced(group("large", LARGE), 0.8)]);
+    it.settings.limits.max_nodes = Some(8);
+    assert_eq!(it.replicas(56, web("cpu=1")).plan().bought(), "large+2 small+6");
+}
+
+#[test]
+fn of_two_nodes_of_which_one_can_go_the_dearer_goes() {
+    for (prices, removed) in [([0.0, 0.2], "b"), ([0.2, 0.1], "a")] {
+        let mut it = by_price([0, 1].map(|at| priced(group(["a", "b"][at], SMALL), prices[at])));
+        for name in ["a", "b"] {
+            it.join(name, node(name, SMALL)).put(pod(name, "cpu=1500m").on(name));
+        }
+        assert_eq!(it.plan_after(minutes(10)).removed(), removed);
+    }
 }
 
 #[test]
