@@ -38,8 +38,9 @@ pub fn run(args: &Split) -> Result<(), Failure> {
     if watching.is_some() && args.option("report").or(args.option("output")).is_some() {
         return Err(Failure::Usage("--ui never ends, so it takes no --report or --output".into()));
     }
-    let seed =
-        option(args, "seed", |word| word.parse().map_err(|_| "write a whole number".into()))?;
+    let seed = option(args, "seed", |word| {
+        word.parse().map_err(|_| "write a whole number, 0 or more".into())
+    })?;
     let duration = option(args, "duration", windlass_sim::read_duration)?;
 
     let mut file = load(&args.words[0])?;
@@ -88,6 +89,9 @@ pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings
     let flags = file.apply_flags(overrides)?;
     for note in file.notes.iter().chain(&flags.warnings) {
         terminal::note(note);
+    }
+    if flags.cloud.price_file.is_some() {
+        terminal::note("--price-file does nothing here: give each group a price in the scenario");
     }
     Ok(settings(&flags, file.kubernetes_minor))
 }

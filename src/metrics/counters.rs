@@ -123,8 +123,8 @@ fn swap_result(end: &SwapEnd) -> &'static str {
     match end {
         SwapEnd::Done => "done",
         SwapEnd::LaunchFailed { .. } => "launch_failed",
-        SwapEnd::Kept { .. } => "node_kept",
-        SwapEnd::Stopped(_) => "stopped",
+        SwapEnd::Kept { .. } | SwapEnd::Cordoned(_) => "node_kept",
+        SwapEnd::Stopped(_) | SwapEnd::Dearer => "stopped",
         SwapEnd::Stalled(_) => "stalled",
         SwapEnd::TimedOut(_) => "timed_out",
     }

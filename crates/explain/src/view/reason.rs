@@ -163,6 +163,7 @@ impl From<&SwapStage> for Reason {
                 SwapWait::IdleNodes => "idle_nodes",
                 SwapWait::AtOnce(_) => "max_at_once",
                 SwapWait::HourlyCap(_) => "max_per_hour",
+                SwapWait::Paced => "paced",
                 SwapWait::Due => "due",
             },
         };

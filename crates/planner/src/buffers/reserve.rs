@@ -64,6 +64,14 @@ impl Upkeep {
         upkeep
     }
 
+    /// From now on, counts the room on these nodes, and keeps what they add.
+    pub fn adopt(&mut self, world: &mut World, reserve: &Reserve, nodes: &[NodeId]) {
+        if !reserve.wants.is_empty() && !nodes.is_empty() {
+            self.nodes.extend(nodes);
+            self.before = self.pack(world, reserve, &[], |_| 0);
+        }
+    }
+
     /// Whether every buffer has as much room as before, and for `margin` more pods, if the `fresh`
     /// nodes are added.
     pub fn check(

@@ -60,6 +60,8 @@ pub enum SwapWait {
     IdleNodes,
     AtOnce(u32),
     HourlyCap(u32),
+    /// With the delay between drains, its turn would come too late.
+    Paced,
     /// Nothing holds it, and it is checked once more.
     Due,
 }
@@ -76,6 +78,9 @@ pub enum SwapEnd {
         node: Sym,
         keep: Keep,
     },
+    Cordoned(Sym),
+    /// Prices have changed, and the new nodes cost more than the old.
+    Dearer,
     /// The window has closed, or replacement is paused.
     Stopped(SwapWait),
     TimedOut(Duration),
@@ -152,6 +157,9 @@ impl fmt::Display for SwapWait {
             Self::IdleNodes => f.write_str("other new nodes are starting or still empty"),
             Self::AtOnce(cap) => write!(f, "--replace-max-at-once={cap} is in use"),
             Self::HourlyCap(cap) => write!(f, "--replace-max-per-hour={cap} is used up"),
+            Self::Paced => {
+                f.write_str("other swaps go first, because of --scale-down-delay-after-delete")
+            }
             Self::Due => f.write_str("it is due"),
         }
     }
@@ -166,6 +174,8 @@ impl fmt::Display for SwapEnd {
             }
             Self::LaunchFailed { group, cause: None } => write!(f, "{group} did not deliver"),
             Self::Kept { node, keep } => write!(f, "node {node} has to stay: {keep}"),
+            Self::Cordoned(node) => write!(f, "node {node} has been cordoned"),
+            Self::Dearer => f.write_str("the new nodes now cost more than the old"),
             Self::Stopped(wait) => wait.fmt(f),
             Self::Stalled(time) => {
                 write!(f, "no old node could be drained for {}", GoDuration(*time))

@@ -31,7 +31,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2 * 60);
 /// The longest, while swaps are only reported or nothing has changed.
 const IDLE_PAUSE: Duration = Duration::from_secs(5 * 60);
 
-/// How long a node is left alone once new ones have twice been launched for it in vain.
+/// How long a node is left alone once new ones have twice been held for it in vain.
 const LONG_REST: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ pub(crate) struct Replacement {
     /// Since when each node has been part of some proposal.
     since: FxHashMap<Sym, Moment>,
     fruitless: seeds::Fruitless,
-    /// When a swap was last called off for each node's sake, and how many were after a launch.
+    /// When a swap was last called off for each node's sake, and how many had held new nodes.
     setbacks: FxHashMap<Sym, (Moment, u32)>,
     /// When each swap of the last hour ended, and its number of old nodes.
     ended: VecDeque<(Moment, u32)>,

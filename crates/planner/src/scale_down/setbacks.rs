@@ -73,8 +73,8 @@ impl Setbacks {
         let pause = first.saturating_mul(GROWTH.saturating_pow(count - 1)).min(LONGEST_PAUSE);
         pass.timers.left(*at, pause)?;
         Some(Keep::RemovalFailed(format!(
-            "{why}; {count} drains in a row have evicted pods like {} for nothing, so they are \
-             left alone for {}",
+            "{count} drains in a row have evicted pods like {} for nothing, so they are left alone \
+             for {}; in the last, {why}",
             pod.key,
             GoDuration(pause)
         )))

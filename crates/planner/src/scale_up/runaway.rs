@@ -16,11 +16,15 @@ use crate::{
 /// Doubles with each further refusal, up to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
+/// A pending pod loses little by another try. A running one would lose its node.
+const PAUSE_FOR_SWAPS: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// One group's record of the shapes that its nodes were bought for.
 #[derive(Debug, Default)]
 pub(crate) struct RunawayGuard {
     shapes: OrderedMap<Interned<PodShape>, Record>,
+    /// When each shape was last refused.
+    refusals: FxHashMap<Interned<PodShape>, Moment>,
 }
 
 #[derive(Debug)]
@@ -37,13 +41,18 @@ impl RunawayGuard {
         self.shapes.get(shape).is_some_and(|record| record.refused.is_some())
     }
 
+    /// Whether running pods of this shape should not be moved to the group.
+    pub fn has_refused(&self, shape: &Interned<PodShape>) -> bool {
+        self.refusals.contains_key(shape)
+    }
+
     pub fn refused_shapes(&self) -> u32 {
         self.shapes.values().filter(|record| record.refused.is_some()).count() as u32
     }
 
     /// The group has changed, so it deserves another try.
     pub fn pardon(&mut self) {
-        self.shapes.clear();
+        *self = Self::default();
     }
 
     pub(super) fn expect(&mut self, shape: &Interned<PodShape>, now: Now) {
@@ -83,9 +92,12 @@ pub(super) fn review(
         let nodes = pass.census.groups[group].nodes.iter().map(|index| &pass.census.nodes[*index]);
         let recent: Vec<_> = nodes.filter(|node| arrived_after(earliest, node)).collect();
         let newest_hosts = newest_hosts(pass, &recent);
-        memory.guard.shapes.retain(|shape, record| {
+        let RunawayGuard { shapes, refusals } = &mut memory.guard;
+        refusals.retain(|_, at| timers.now.since(*at) < PAUSE_FOR_SWAPS);
+        shapes.retain(|shape, record| {
             let after = record.expected_after;
             if newest_hosts.get(shape).is_some_and(|node| arrived_after(after, node)) {
+                refusals.remove(shape);
                 return false;
             }
             let demands = pending.get(shape).copied().unwrap_or_default();
@@ -93,6 +105,7 @@ pub(super) fn review(
                 let arrivals = recent.iter().copied().filter(|node| arrived_after(after, node));
                 plan.notices.extend(judge(pass, world, group, arrivals, demands, record));
             }
+            refusals.extend(record.refused.map(|at| (shape.clone(), at)));
             record.age(!demands.is_empty(), timers)
         });
     }

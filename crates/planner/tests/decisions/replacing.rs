@@ -110,7 +110,8 @@ fn a_swap_is_called_off_when_the_cluster_has_changed() {
 
 #[test]
 fn nothing_is_proposed_that_saves_too_little_or_breaks_a_minimum() {
-    let edits: [fn(&mut Setting); 5] = [
+    let edits: [fn(&mut Setting); 6] = [
+        |it| it.group("small").options.zero_or_max = true,
         |it| it.group("small").options.price = Some(0.73),
         |it| it.group("small").options.price = None,
         |it| it.group("small").max = 0,
@@ -142,6 +143,10 @@ fn age_windows_and_dry_runs_hold_a_swap_back() {
         held(|it| it.settings.replacement.windows = vec!["1:00-2:00".parse().unwrap()]),
         "no --replace-window is open"
     );
+    assert_eq!(
+        held(|it| it.settings.scale_down.max_drain_parallelism = 0),
+        "other removals go first"
+    );
     assert_eq!(held(|it| it.settings.dry_run = true), "it would begin now, but this is a dry run");
 }
 
@@ -172,6 +177,21 @@ fn several_nodes_are_swapped_for_one_where_no_single_one_can_be() {
     let swap =
         "nodes c of small, b of small, a of small with 1 node of large, which saves $0.300/h";
     assert_eq!(it.plan().swaps(), [swap]);
+
+    it.memory = Memory::default();
+    it.settings.scale_down.max_removals_per_hour = Some(2);
+    assert_eq!(it.plan().swaps(), [""; 0], "it could never begin");
+}
+
+#[test]
+fn groups_that_share_their_nodes_do_not_take_them_from_each_other() {
+    let swaps = |balance, price| {
+        let mut it =
+            Setting::new([priced(group("a", SMALL), 0.1), priced(group("b", SMALL), price)]);
+        it.settings.scale_up.balance_similar_groups = balance;
+        it.join("b", node("n", SMALL)).put(web("web", "cpu=3", "n")).plan().swaps().len()
+    };
+    assert_eq!([swaps(true, 0.115), swaps(false, 0.115), swaps(true, 0.125)], [0, 1, 1]);
 }
 
 #[test]

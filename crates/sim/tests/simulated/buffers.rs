@@ -106,6 +106,20 @@ fn a_swap_takes_the_room_along_to_the_cheaper_node() {
     assert_eq!(run.report.unsettled, [""; 0]);
 }
 
+#[test]
+fn swaps_side_by_side_buy_the_room_once() {
+    let nodes = Scenario::lasting(minutes(60))
+        .group(group("dear", NODE).sized(0, 4, 10).priced(0.2))
+        .group(group("cheap", NODE).priced(0.03));
+    let only_room = nodes.clone().with(template("cpu=3")).with(buffer("spare", 4));
+    let with_pods = nodes.with(deployment("web", 12, "cpu=1")).with(buffer_of("spare", "web", 25));
+    for scenario in [only_room, with_pods] {
+        let run = simulate(&scenario, &format!("{ON} --replace-nodes"));
+        assert_eq!((run.report.nodes.launched, run.count("swaps_called_off")), (4, 0));
+        assert_eq!((run.size("dear"), run.size("cheap")), (0, 4));
+    }
+}
+
 const EXAMPLE: &str = include_str!("../../../../scenarios/headroom.yaml");
 
 #[test]

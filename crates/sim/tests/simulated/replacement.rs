@@ -176,6 +176,8 @@ fn a_change_while_the_new_node_starts_calls_the_swap_off() {
         Step::Apply(pinned.into()),
         Step::Apply(lone_pod().budget(BudgetRule::MaxUnavailable(Portion::Pods(0))).into()),
         exemption,
+        Step::Cordon { node: NodeRef::Named("large-1".into()), cordoned: true },
+        Step::Define(small().priced(0.9).into()),
     ] {
         let run = simulate(&oversized(minutes(30)).at(seconds(150), change), SOON);
         assert_eq!((run.grows("small"), run.count("swaps_called_off")), (vec![1], 1));
@@ -225,6 +227,33 @@ fn a_restart_at_any_stage_buys_nothing_twice() {
         assert_eq!((run.size("large"), run.size("small")), (0, 1));
         assert_eq!(run.report.unsettled, [""; 0]);
     }
+}
+
+#[test]
+fn a_restart_while_several_swaps_launch_buys_nothing_twice() {
+    for seed in 0..4 {
+        let kill = FaultKind::Kill { when: KillPoint::Now };
+        let scenario = on_demand(2, minutes(40)).fault(seconds(620), seconds(10), kill);
+        let run = simulate(&Scenario { seed, ..scenario }, ON);
+        assert_eq!((run.report.nodes.launched, run.report.evictions), (2, 4));
+    }
+}
+
+#[test]
+fn a_long_delay_between_drains_lets_no_swap_run_out_of_time() {
+    let run =
+        simulate(&on_demand(5, minutes(180)), &format!("{ON} --scale-down-delay-after-delete=15m"));
+    assert!(!run.says("no old node could be drained") && !run.says("not done in"));
+    assert_eq!((run.size("demand"), run.size("spot")), (0, 5));
+}
+
+#[test]
+fn pods_are_not_moved_back_to_a_group_whose_nodes_refused_them() {
+    let workload = deployment("web", 0, "").key();
+    let refusal = FaultKind::SchedulerRefuses { workload, group: Some("spot".into()) };
+    let scenario = on_demand(1, minutes(8 * 60)).fault(seconds(0), minutes(8 * 60), refusal);
+    let run = simulate(&scenario, "--replace-nodes --expander=price");
+    assert_eq!(run.report.evictions, 2);
 }
 
 #[test]

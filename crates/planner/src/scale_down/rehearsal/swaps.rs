@@ -64,6 +64,18 @@ impl<'w> Rehearsal<'_, 'w> {
         old: &[&Candidate],
         fresh: &[NodeId],
     ) -> Result<Vec<NodeId>, (Sym, Keep)> {
+        let used = self.drain(old, fresh)?;
+        self.count_room_on(fresh);
+        Ok(used)
+    }
+
+    /// Lets buffers, but no pods, have the room on these nodes.
+    pub fn count_room_on(&mut self, nodes: &[NodeId]) {
+        self.stage();
+        self.upkeep.adopt(self.world, &self.premises.reserve, nodes);
+    }
+
+    fn drain(&mut self, old: &[&Candidate], fresh: &[NodeId]) -> Result<Vec<NodeId>, (Sym, Keep)> {
         let Some(first) = old.first() else { return Ok(Vec::new()) };
         let (start, mut used) = (self.stage().checkpoint(), Vec::new());
         self.shunned = old.iter().map(|it| it.facts.id).collect();
@@ -87,7 +99,7 @@ impl<'w> Rehearsal<'_, 'w> {
 
     pub fn could_swap(&mut self, old: &[&Candidate], fresh: &[NodeId]) -> bool {
         let start = self.stage().checkpoint();
-        let Ok(used) = self.swap(old, fresh) else { return false };
+        let Ok(used) = self.drain(old, fresh) else { return false };
         self.world.rollback(start);
         self.homes.reopen(used.into_iter().chain(old.iter().map(|it| it.facts.id)));
         true

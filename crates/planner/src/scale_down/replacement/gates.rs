@@ -13,6 +13,10 @@ use crate::{
 const RECENT: Duration = HOUR;
 /// Nothing is launched if the window closes sooner than this.
 const LAUNCH_TIME: Duration = Duration::from_secs(10 * 60);
+/// How much of a swap's hour may go to the delays between drains.
+const DELAYS: Duration = Duration::from_secs(40 * 60);
+/// More old nodes in one swap would seldom save more, and each size is one more trial.
+const MOST_OLD_NODES: u32 = 5;
 
 pub(super) fn wait(
     scene: Scene,
@@ -89,10 +93,27 @@ fn removals_wait(pass: &Pass, swap: &Swap, memory: &Memory, plan: &Plan) -> Opti
     let state = &memory.scale_down;
     let promised: usize = state.replacement.under_way.iter().map(|it| it.waiting.len()).sum();
     let removals = state.removals.len() + state.removed.len() + promised + swap.old.len();
-    let cap = pass.settings.scale_down.max_removals_per_hour.filter(|it| removals > *it as usize);
+    let settings = &pass.settings.scale_down;
+    let cap = settings.max_removals_per_hour.filter(|it| removals > *it as usize);
+    let never_drains = settings.max_parallelism.min(settings.max_drain_parallelism) == 0;
     (plan.removals_wait.clone())
         .or_else(|| old_groups(swap, memory).find_map(of_group))
         .or(cap.map(Wait::HourlyCap))
+        .or(never_drains.then_some(Wait::Parallelism))
+}
+
+/// How many nodes can be drained one after the other before their swaps time out.
+fn most_in_time(pass: &Pass) -> u32 {
+    let delay = pass.settings.scale_down.delay_after_delete.as_secs();
+    DELAYS.as_secs().checked_div(delay).map_or(u32::MAX, |delays| delays as u32 + 1)
+}
+
+/// A swap of more nodes could never begin, or never end.
+pub(super) fn most_old_nodes(pass: &Pass) -> u32 {
+    let settings = &pass.settings.replacement;
+    let removals = pass.settings.scale_down.max_removals_per_hour.unwrap_or(u32::MAX);
+    let caps = [settings.max_at_once, settings.max_per_hour, removals.max(1), most_in_time(pass)];
+    caps.into_iter().fold(MOST_OLD_NODES, u32::min)
 }
 
 fn caps(pass: &Pass, nodes: u32, memory: &Memory) -> Option<SwapWait> {
@@ -102,20 +123,28 @@ fn caps(pass: &Pass, nodes: u32, memory: &Memory) -> Option<SwapWait> {
     if at_once + ended > settings.max_per_hour {
         return Some(SwapWait::HourlyCap(settings.max_per_hour));
     }
-    (at_once > settings.max_at_once).then_some(SwapWait::AtOnce(settings.max_at_once))
+    (at_once > settings.max_at_once)
+        .then_some(SwapWait::AtOnce(settings.max_at_once))
+        .or((at_once > most_in_time(pass)).then_some(SwapWait::Paced))
 }
 
 /// They may be what an earlier process launched for this very swap.
 fn has_idle_nodes(scene: Scene, unneeded: &[Candidate], memory: &Memory) -> bool {
     let (pass, state) = (scene.pass, &memory.scale_down.replacement);
-    let groups = pass.census.groups.iter();
-    let coming: u32 = groups.map(|it| it.expected_instances() + it.counts.starting).sum();
-    let ours: usize = state.under_way.iter().map(|it| it.missing.len()).sum();
     let is_idle = |it: &Candidate| {
         search::is_spare(it)
             && pass.timers.now.age(it.facts.node.created) < RECENT
             && !it.facts.bought
             && state.hold(&it.facts.node.name).is_none()
     };
-    coming as usize > ours + scene.expected.awaited.len() || unneeded.iter().any(is_idle)
+    has_unclaimed_launches(scene, memory) || unneeded.iter().any(is_idle)
+}
+
+/// Whether nodes are coming that neither a pod nor a swap waits for.
+pub(super) fn has_unclaimed_launches(scene: Scene, memory: &Memory) -> bool {
+    let groups = scene.pass.census.groups.iter();
+    let coming: u32 = groups.map(|it| it.expected_instances() + it.counts.starting).sum();
+    let under_way = memory.scale_down.replacement.under_way.iter();
+    let ours: usize = under_way.map(|it| it.missing.len()).sum();
+    coming as usize > ours + scene.expected.awaited.len()
 }

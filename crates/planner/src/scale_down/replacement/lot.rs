@@ -2,7 +2,14 @@
 
 use windlass_model::{Price, PriceSource, Resources};
 
-use crate::{Cost, Pass, cost::worth, placer::Run, scale_down::Candidate, template::Prototype};
+use crate::{
+    Cost, Pass,
+    cost::worth,
+    mix::may_balance,
+    placer::Run,
+    scale_down::Candidate,
+    template::{Prototype, alike},
+};
 
 /// Only prices of one kind are compared, and no node gives way to one of lower priority.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +53,20 @@ impl Lot<'_, '_> {
             price(pass, **a).per_hour.total_cmp(&price(pass, **b).per_hour)
         };
         groups.iter().filter(able).min_by(by_price).copied()
+    }
+
+    /// What a node of this group counts for in its place. Groups that share their nodes count as
+    /// equally dear, or swaps would gather them all in the cheapest zone.
+    pub fn price_of(&self, pass: &Pass, group: usize) -> f64 {
+        let own = price(pass, group).per_hour;
+        let shares = |other: &usize| {
+            pass.settings.scale_up.balance_similar_groups
+                && may_balance(price(pass, *other).per_hour, own)
+                && matches!((&pass.blueprints[group], &pass.blueprints[*other]),
+                    (Ok(a), Ok(b)) if alike(a, b, &pass.settings.similarity))
+        };
+        let kin = self.old.iter().map(|it| it.group).filter(shares);
+        kin.map(|other| price(pass, other).per_hour).fold(own, f64::max)
     }
 
     /// The most that nodes of this rank may cost in its place. Every swap thus lowers the cost,

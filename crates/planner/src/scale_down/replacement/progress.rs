@@ -22,6 +22,8 @@ use crate::{
 const LIMIT: Duration = HOUR;
 /// Nor for longer than this while they are Ready and no node is being drained.
 const STALL: Duration = Duration::from_secs(10 * 60);
+/// How long a swap that has found its nodes after a restart waits for those of its fellows.
+const REGROUPING: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Debug)]
 pub(super) struct UnderWay {
@@ -108,6 +110,31 @@ impl UnderWay {
         rehearsal.swap(&Vec::from_iter(&old), &fresh).unwrap_or_default()
     }
 
+    /// Why it should not go on, if the world has changed in a way that no rehearsal shows.
+    fn objection(&self, pass: &Pass, memory: &Memory) -> Option<SwapEnd> {
+        let facts = |name: &Sym| pass.node_index(name).map(|at| &pass.census.nodes[at]);
+        let mut waiting = self.waiting.iter().filter_map(facts);
+        if let Some(it) = waiting.find(|it| it.node.marks.cordoned) {
+            return Some(SwapEnd::Cordoned(it.node.name.clone()));
+        }
+        let of_group = |id: &GroupId| Some(pass.prices[memory.groups.get_index_of(id)?]?.per_hour);
+        let of_node = |name: &Sym| Some(pass.prices[facts(name)?.member?.0]?.per_hour);
+        let new = self.swap.new.iter().map(|(id, count)| Some(of_group(id)? * f64::from(*count)));
+        let after: Option<f64> = new.chain(self.swap.spare.iter().map(of_node)).sum();
+        let before: Option<f64> = self.waiting.iter().map(of_node).sum();
+        // Once pods have moved, stopping would leave both old and new nodes to be paid for.
+        let is_whole = self.waiting.len() == self.swap.old.len();
+        (is_whole && after? > before? + 1e-9).then_some(SwapEnd::Dearer)
+    }
+
+    /// Its pods would spread over the nodes that were launched for other swaps before a restart,
+    /// and those swaps would buy again if they had not claimed them by then.
+    fn awaits_fellows(&self, scene: Scene, memory: &Memory) -> bool {
+        !self.swap.spare.is_empty()
+            && gates::has_unclaimed_launches(scene, memory)
+            && !scene.pass.timers.passed(self.began, REGROUPING)
+    }
+
     /// Drains that have begun go on, so it ends only when they have.
     fn call_off(&mut self, end: SwapEnd) {
         self.waiting.clear();
@@ -161,7 +188,11 @@ pub(in crate::scale_down) fn follow(pass: &Pass, memory: &mut Memory, plan: &mut
         it.review_launches(pass, memory, &mut taken);
         let is_there = |at: usize| !pass.census.nodes[at].state.is_leaving();
         it.waiting.retain(|name| pass.node_index(name).is_some_and(is_there));
-        if !it.settled || !memory.scale_down.removals.is_empty() {
+        let is_paced = memory
+            .cooldowns
+            .deleted
+            .is_some_and(|at| now.since(at) < pass.settings.scale_down.delay_after_delete);
+        if !it.settled || is_paced || !memory.scale_down.removals.is_empty() {
             it.last_busy = now.moment;
         }
         if !it.waiting.is_empty() {
@@ -169,6 +200,8 @@ pub(in crate::scale_down) fn follow(pass: &Pass, memory: &mut Memory, plan: &mut
                 it.call_off(SwapEnd::Stopped(SwapWait::Removals(Wait::Paused)));
             } else if !gates::is_window_open(pass, Duration::ZERO) {
                 it.call_off(SwapEnd::Stopped(SwapWait::OutsideWindow));
+            } else if let Some(end) = it.objection(pass, memory) {
+                it.call_off(end);
             } else if pass.timers.passed(it.began, LIMIT) {
                 it.call_off(SwapEnd::TimedOut(LIMIT));
             } else if pass.timers.passed(it.last_busy, STALL) {
@@ -187,7 +220,8 @@ pub(in crate::scale_down) fn follow(pass: &Pass, memory: &mut Memory, plan: &mut
         };
         for name in it.swap.old.iter().map(|(node, _)| &node.name).filter(is_to_blame) {
             let (at, launches) = state.setbacks.entry(name.clone()).or_default();
-            (*at, *launches) = (now.moment, *launches + u32::from(!it.swap.new.is_empty()));
+            let held_nodes = !it.swap.new.is_empty() || !it.swap.spare.is_empty();
+            (*at, *launches) = (now.moment, *launches + u32::from(held_nodes));
         }
         // The group's backoff paces tries that launch nothing.
         if !matches!(end, SwapEnd::LaunchFailed { cause: Some(_), .. }) || !it.instances.is_empty()
@@ -214,8 +248,9 @@ pub(in crate::scale_down) fn drain(
         }
         // The world does not show a removal that began in this pass.
         let removes = plan.actions.iter().any(|it| matches!(it, Action::RemoveNode(_)));
+        let is_due = it.settled && !removes && !it.awaits_fellows(scene, memory);
         let outcome = match old_nodes(scene, it, memory) {
-            Ok(Some(old)) if it.settled && !removes && may_drain(pass, &old[0], memory) => {
+            Ok(Some(old)) if is_due && may_drain(pass, &old[0], memory) => {
                 let start = world.checkpoint();
                 let outcome = try_drain(scene, world, index, &old, memory, plan);
                 world.rollback(start);
@@ -284,6 +319,8 @@ fn try_drain(
     // The old nodes are homes only so that what buffers have there counts as theirs.
     let homes = homes.chain(old.iter().map(|it| it.facts.id)).collect();
     let mut rehearsal = Rehearsal::among(pass, world, homes, &premises);
+    let of_other_swaps = held.iter().filter(|node| it.hold(&node.node.name).is_none());
+    rehearsal.count_room_on(&Vec::from_iter(of_other_swaps.map(|it| it.id)));
     match rehearsal.swap(&Vec::from_iter(old), &fresh) {
         Ok(_) => {}
         // Pods are on their way, and the picture is clearer once they have landed.

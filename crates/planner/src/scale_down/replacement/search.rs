@@ -6,7 +6,7 @@ use windlass_fit::{NodeId, World};
 use windlass_model::{Interned, OrderedMap, OrderedSet, PodShape};
 
 use super::{
-    Scene,
+    Scene, gates,
     lot::{Lot, Standing, least_cost, price},
     seeds::{self, Fruitless},
 };
@@ -20,8 +20,6 @@ use crate::{
     scale_up::Supply,
 };
 
-/// More old nodes in one swap would seldom save more, and each size is one more trial.
-const MOST_OLD_NODES: u32 = 5;
 /// How many spare nodes are tried, the newest first.
 const MOST_SPARES: usize = 24;
 
@@ -124,7 +122,8 @@ impl<'a, 'w> Search<'a, 'w> {
         let supply = Supply::new(pass, memory);
         let sells = |group: &usize| {
             let facts = &pass.census.groups[*group];
-            supply.obstacle(pass, *group).is_none() && facts.current && !facts.surging
+            let is_steady = facts.current && !facts.surging;
+            supply.obstacle(pass, *group).is_none() && is_steady && !facts.group.options.zero_or_max
         };
         let mut sellers: Vec<_> = (0..pass.census.groups.len()).filter(sells).collect();
         sellers.sort_by_key(|group| supply.size(*group));
@@ -164,8 +163,7 @@ impl<'a, 'w> Search<'a, 'w> {
         in_vain: &mut Vec<Candidate<'c>>,
         fruitless: &mut Fruitless,
     ) -> Option<Swap> {
-        let (pass, settings) = (self.pass, &self.pass.settings.replacement);
-        let most = settings.max_at_once.min(settings.max_per_hour).min(MOST_OLD_NODES);
+        let (pass, most) = (self.pass, gates::most_old_nodes(self.pass));
         let standing = Standing::of(pass, seed.group);
         let (name, free) =
             (&seed.facts.node.name, self.rehearsal.world().free(seed.facts.id).clone());
@@ -202,11 +200,15 @@ impl<'a, 'w> Search<'a, 'w> {
 
     /// Room that is there already, or else spare nodes, or else new ones of the highest priority.
     fn best(&mut self, lot: &Lot, shops: bool) -> Option<Swap> {
-        let pass = self.pass;
+        let (pass, memory) = (self.pass, self.memory);
         if let Some(swap) = self.rehearse(lot, &[], &[]) {
             return Some(swap);
         }
-        let admitted = |group: usize| lot.standing.admits(Standing::of(pass, group));
+        let admitted = |group: usize| {
+            let mut pods = lot.old.iter().flat_map(|it| &it.movers);
+            lot.standing.admits(Standing::of(pass, group))
+                && !pods.any(|pod| memory.groups[group].guard.has_refused(&pod.shape))
+        };
         let spares: Vec<_> = self.spares.iter().copied().filter(|it| admitted(it.group)).collect();
         let one = spares.chunks(1).find_map(|it| self.rehearse(lot, &[], it));
         if let Some(swap) = one.or_else(|| self.with_several(lot, spares)) {
@@ -275,8 +277,8 @@ impl<'a, 'w> Search<'a, 'w> {
         let pass = self.pass;
         let groups = new.iter().copied().chain(spares.iter().map(|it| it.group));
         let after: Cost = groups.clone().map(|group| Cost::of(price(pass, group), 1)).sum();
-        let rank = groups.map(|group| pass.ranks[group]).min().unwrap_or(lot.standing.rank);
-        if after.per_hour > lot.most(pass, rank) {
+        let rank = groups.clone().map(|group| pass.ranks[group]).min().unwrap_or(lot.standing.rank);
+        if groups.map(|group| lot.price_of(pass, group)).sum::<f64>() > lot.most(pass, rank) {
             return None;
         }
         let (world, mut supply) = (self.rehearsal.stage(), self.supply.clone());
