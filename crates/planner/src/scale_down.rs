@@ -134,7 +134,9 @@ impl ScaleDownMemory {
 
     fn note_cramped(&mut self, plan: &Plan) {
         let is_cramped = |it: &&NodeReport| match &it.verdict {
-            NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(Keep::Deferred) => {
+            // These depend on the order of homes, so they must not change that order in turn.
+            NodeVerdict::Unneeded { .. }
+            | NodeVerdict::Stays(Keep::Deferred | Keep::AtMinimum(_) | Keep::ClusterFloor(_)) => {
                 self.cramped.contains(&it.node.name)
             }
             NodeVerdict::Stays(keep) => keep.is_lack_of_room() || matches!(keep, Keep::Buffer(_)),

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use windlass_sim::run_random;
 
 /// Each has a rare situation: drains that eat a buffer's room, a zero-or-max group that cannot go,
-/// a purchase just after a watch gap, a swap whose last node is draining, or a recheck that could
-/// stop another node's timer.
-const RARE: [u64; 10] = [566, 1057, 6273, 6624, 7012, 7205, 8718, 10_774, 11_448, 28_345];
+/// a purchase just after a watch gap, a swap whose last node is draining, a recheck that could
+/// stop another node's timer, or a verdict that could flap.
+const RARE: [u64; 11] = [566, 1057, 6273, 6624, 7012, 7205, 8718, 10_774, 11_448, 28_345, 44_387];
 
 #[test]
 fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
