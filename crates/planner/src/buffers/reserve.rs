@@ -64,10 +64,10 @@ impl Upkeep {
         upkeep
     }
 
-    /// From now on, counts the room on these nodes, and keeps what they add.
-    pub fn adopt(&mut self, world: &mut World, reserve: &Reserve, nodes: &[NodeId]) {
-        if !reserve.wants.is_empty() && !nodes.is_empty() {
-            self.nodes.extend(nodes);
+    /// From now on, keeps the room that there is now, with that on `more` nodes.
+    pub fn recount(&mut self, world: &mut World, reserve: &Reserve, more: &[NodeId]) {
+        if !reserve.wants.is_empty() {
+            self.nodes.extend(more);
             self.before = self.pack(world, reserve, &[], |_| 0);
         }
     }

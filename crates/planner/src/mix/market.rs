@@ -87,8 +87,7 @@ impl Market {
                 count: sources.iter().map(|(_, count)| count).sum(),
                 anchor: *anchor,
             };
-        let (items, limit) = (kinds.iter().map(item).collect(), supply.nodes_left(pass));
-        let problem = Problem { items, machines: Vec::new(), limit };
+        let problem = Problem { items: kinds.iter().map(item).collect(), machines: Vec::new() };
         let mut market = Self { problem, sources: Vec::new(), outlets: Vec::new() };
         let highest = sellers.last().map_or(0.0, |it| it.price).max(1e-9);
         for (at, seller) in sellers.iter().enumerate() {

@@ -32,8 +32,6 @@ pub(super) struct Problem {
     pub items: Vec<Item>,
     /// Of equal prices, the preferred one comes first.
     pub machines: Vec<Machine>,
-    /// How many machines can be had in all.
-    pub limit: u32,
 }
 
 /// Items with their counts, in order.
@@ -55,8 +53,6 @@ pub(super) struct Purchase {
     pub left: Vec<u32>,
     /// Of each machine.
     pub stock: Vec<u32>,
-    /// Of all machines together.
-    pub allowance: u32,
     pub cost: f64,
 }
 
@@ -105,7 +101,6 @@ impl Purchase {
             patterns: Vec::new(),
             left: problem.items.iter().map(|it| it.count).collect(),
             stock: problem.machines.iter().map(|it| it.limit).collect(),
-            allowance: problem.limit,
             cost: 0.0,
         }
     }
@@ -113,7 +108,7 @@ impl Purchase {
     /// How often a pattern can be bought whole.
     pub fn times(&self, pattern: &Pattern) -> u32 {
         let by_item = pattern.load.iter().map(|(item, count)| self.left[*item] / count);
-        by_item.fold(self.stock[pattern.machine].min(self.allowance), u32::min)
+        by_item.fold(self.stock[pattern.machine], u32::min)
     }
 
     /// Buys a pattern up to so many times, and tells whether it bought any.
@@ -122,7 +117,6 @@ impl Purchase {
         if times > 0 {
             pattern.load.iter().for_each(|(item, count)| self.left[*item] -= count * times);
             self.stock[pattern.machine] -= times;
-            self.allowance -= times;
             self.cost += problem.machines[pattern.machine].price * f64::from(times);
             self.patterns.push((pattern.clone(), times));
         }
@@ -134,7 +128,6 @@ impl Purchase {
         let (pattern, times) = self.patterns.swap_remove(at);
         pattern.load.iter().for_each(|(item, count)| self.left[*item] += count * times);
         self.stock[pattern.machine] += times;
-        self.allowance += times;
         self.cost -= problem.machines[pattern.machine].price * f64::from(times);
         (pattern, times)
     }

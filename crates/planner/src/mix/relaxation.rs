@@ -34,8 +34,6 @@ struct Program<'a> {
     /// For the items that are left, and the machines that may run out.
     item_rows: Vec<Option<usize>>,
     machine_rows: Vec<Option<usize>>,
-    /// For all machines together.
-    total_row: Option<usize>,
     /// They are the simplex's last columns.
     patterns: OrderedSet<Pattern>,
     knapsack_work: u64,
@@ -75,26 +73,14 @@ impl<'a> Program<'a> {
         };
         let item_rows: Vec<_> = so_far.left.iter().map(|it| row(*it > 0, *it, UNSERVED)).collect();
         let items = so_far.unserved();
-        let mut may_run_out =
-            |stock: &u32| row(*stock > 0 && u64::from(*stock) < items, *stock, 0.0);
-        let total_row = may_run_out(&so_far.allowance);
+        let may_run_out = |stock: &u32| row(*stock > 0 && u64::from(*stock) < items, *stock, 0.0);
         let machine_rows = so_far.stock.iter().map(may_run_out).collect();
         let mut simplex = Simplex::new(&rows);
         let surplus =
             |row: &usize| Column { cost: 0.0, entries: [(*row, -1.0)].into_iter().collect() };
         simplex.columns.extend(item_rows.iter().flatten().map(surplus));
         let (left, stock, patterns) = (&so_far.left, &so_far.stock, OrderedSet::default());
-        Self {
-            problem,
-            left,
-            stock,
-            simplex,
-            item_rows,
-            machine_rows,
-            total_row,
-            patterns,
-            knapsack_work: 0,
-        }
+        Self { problem, left, stock, simplex, item_rows, machine_rows, patterns, knapsack_work: 0 }
     }
 
     fn steps(&self) -> u64 {
@@ -105,8 +91,7 @@ impl<'a> Program<'a> {
         let items = pattern.load.iter();
         let items =
             items.filter_map(|(item, count)| Some((self.item_rows[*item]?, f64::from(*count))));
-        let limits = [self.total_row, self.machine_rows[pattern.machine]];
-        let machine = limits.into_iter().flatten().map(|row| (row, 1.0));
+        let machine = self.machine_rows[pattern.machine].map(|row| (row, 1.0));
         let cost = self.problem.machines[pattern.machine].price;
         Column { cost, entries: items.chain(machine).collect() }
     }

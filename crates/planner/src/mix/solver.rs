@@ -28,7 +28,7 @@ impl<'a> Solver<'a> {
         let mut values = self.fair_values();
         let mut best = self.complete(so_far.clone(), &values);
         let mut pool: Vec<_> = best.patterns.iter().map(|(it, _)| it.clone()).collect();
-        while self.steps < limit && so_far.unserved() > 0 && so_far.allowance > 0 {
+        while self.steps < limit && so_far.unserved() > 0 {
             let relaxed = relax(problem, &so_far, &pool, (limit - self.steps) * 3 / 5);
             self.steps += relaxed.steps;
             if best.unserved() == 0 && so_far.cost + relaxed.cost > best.cost * 0.999 {
@@ -112,7 +112,7 @@ impl<'a> Solver<'a> {
     }
 
     fn fill(&mut self, machine: usize, values: &[f64], so_far: &Purchase) -> Option<Pattern> {
-        if so_far.stock[machine] == 0 || so_far.allowance == 0 {
+        if so_far.stock[machine] == 0 {
             return None;
         }
         let mut knapsack = Knapsack::new(self.problem, machine, values, &so_far.left);
@@ -200,7 +200,7 @@ mod tests {
             most: (0..3).map(|_| [0, 1, 99, 99, 99][random.random_range(0..5)]).collect(),
             needs_anchor: false,
         };
-        Problem { items, machines: [4, 8, 16, 32].map(machine).into(), limit: u32::MAX }
+        Problem { items, machines: [4, 8, 16, 32].map(machine).into() }
     }
 
     /// Tries every load for the first item that is left, on every machine.

@@ -65,7 +65,7 @@ impl Planning<'_, '_> {
         let pods: usize = served.iter().map(|(_, run)| run.placed.len()).sum();
         let prices = mix.values().filter_map(|(group, _)| pass.prices[*group]);
         let cost: f64 = prices.map(|price| price.per_hour).sum();
-        // Of the limits on the whole cluster, the mix knows only that on nodes.
+        // The mix knows nothing of the limits on the whole cluster.
         let is_limited = |group: &usize| {
             matches!(supply.obstacle(pass, *group), Some(Obstacle::ClusterLimit(_)))
         };

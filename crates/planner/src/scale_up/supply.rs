@@ -60,12 +60,6 @@ impl Supply {
         self.stocks[group].size
     }
 
-    /// How many more nodes the cluster may have.
-    pub fn nodes_left(&self, pass: &Pass) -> u32 {
-        let left = |most: u32| (i64::from(most) - self.totals.nodes).clamp(0, most.into()) as u32;
-        pass.settings.limits.max_nodes.map_or(u32::MAX, left)
-    }
-
     /// Why a group cannot grow by its next step, which for a zero-or-max group is all the way.
     pub fn obstacle(&self, pass: &Pass, group: usize) -> Option<Obstacle> {
         if let Some(obstacle) = &self.closed[group] {

@@ -49,10 +49,10 @@ fn under_a_limit_on_nodes_serving_the_pods_goes_before_the_price() {
 }
 
 #[test]
-fn under_a_limit_on_nodes_no_more_large_ones_are_bought_than_it_takes() {
+fn a_limit_on_nodes_is_not_used_up_for_a_cheaper_mix() {
     let mut it = by_price([priced(group("small", SMALL), 0.1), priced(group("large", LARGE), 0.8)]);
     it.settings.limits.max_nodes = Some(8);
-    assert_eq!(it.replicas(56, web("cpu=1")).plan().bought(), "large+2 small+6");
+    assert_eq!(it.replicas(56, web("cpu=1")).plan().bought(), "large+4");
 }
 
 #[test]

@@ -120,6 +120,17 @@ fn swaps_side_by_side_buy_the_room_once() {
     }
 }
 
+#[test]
+fn a_swap_does_not_count_on_room_that_another_has_yet_to_buy() {
+    let scenario = Scenario::lasting(minutes(60))
+        .group(group("dear", NODE).sized(0, 2, 10).priced(0.2))
+        .group(group("double", "cpu=8,memory=32Gi").priced(0.1))
+        .with(template("cpu=3"))
+        .with(buffer("spare", 2));
+    let run = simulate(&scenario, &format!("{ON} --replace-nodes"));
+    assert_eq!((run.size("dear"), run.size("double"), run.count("swaps_called_off")), (0, 1, 0));
+}
+
 const EXAMPLE: &str = include_str!("../../../../scenarios/headroom.yaml");
 
 #[test]

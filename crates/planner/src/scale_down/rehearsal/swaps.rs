@@ -65,14 +65,15 @@ impl<'w> Rehearsal<'_, 'w> {
         fresh: &[NodeId],
     ) -> Result<Vec<NodeId>, (Sym, Keep)> {
         let used = self.drain(old, fresh)?;
-        self.count_room_on(fresh);
+        // Later swaps neither make up for the room that went to its new nodes, nor count on those.
+        self.count_room_on(&[]);
         Ok(used)
     }
 
     /// Lets buffers, but no pods, have the room on these nodes.
     pub fn count_room_on(&mut self, nodes: &[NodeId]) {
         self.stage();
-        self.upkeep.adopt(self.world, &self.premises.reserve, nodes);
+        self.upkeep.recount(self.world, &self.premises.reserve, nodes);
     }
 
     fn drain(&mut self, old: &[&Candidate], fresh: &[NodeId]) -> Result<Vec<NodeId>, (Sym, Keep)> {

@@ -7,11 +7,11 @@ use windlass_model::{GroupId, InstanceState, OrderedSet, Pause, Sym};
 
 use super::{LONG_REST, Scene, gates};
 use crate::{
-    Action, Blocker, Keep, Memory, Moment, NodeVerdict, Notice, Pass, Plan, RemovalEnd, Swap,
+    Action, Blocker, Cost, Keep, Memory, Moment, NodeVerdict, Notice, Pass, Plan, RemovalEnd, Swap,
     SwapEnd, SwapReport, SwapStage, SwapWait, Wait,
     health::{NodeFacts, NodeState},
     scale_down::{
-        Budgets, Candidate, Premises, Rehearsal, candidates,
+        Budgets, Candidate, Cooldowns, Premises, Rehearsal, candidates,
         floors::Floors,
         selection::{self, HOUR},
     },
@@ -117,14 +117,26 @@ impl UnderWay {
         if let Some(it) = waiting.find(|it| it.node.marks.cordoned) {
             return Some(SwapEnd::Cordoned(it.node.name.clone()));
         }
-        let of_group = |id: &GroupId| Some(pass.prices[memory.groups.get_index_of(id)?]?.per_hour);
-        let of_node = |name: &Sym| Some(pass.prices[facts(name)?.member?.0]?.per_hour);
-        let new = self.swap.new.iter().map(|(id, count)| Some(of_group(id)? * f64::from(*count)));
-        let after: Option<f64> = new.chain(self.swap.spare.iter().map(of_node)).sum();
-        let before: Option<f64> = self.waiting.iter().map(of_node).sum();
+        let cost = |group: usize, count: u32| Some(Cost::of(pass.prices[group]?, count));
+        let of_node = |name: &Sym| cost(facts(name)?.member?.0, 1);
+        let new =
+            self.swap.new.iter().map(|(id, count)| cost(memory.groups.get_index_of(id)?, *count));
+        let after = new.chain(self.swap.spare.iter().map(of_node)).sum::<Option<Cost>>()?;
+        let before = self.waiting.iter().map(of_node).sum::<Option<Cost>>()?;
         // Once pods have moved, stopping would leave both old and new nodes to be paid for.
         let is_whole = self.waiting.len() == self.swap.old.len();
-        (is_whole && after? > before? + 1e-9).then_some(SwapEnd::Dearer)
+        (is_whole && after.estimated == before.estimated && after.per_hour > before.per_hour + 1e-9)
+            .then_some(SwapEnd::Dearer)
+    }
+
+    /// Whether its next drain waits for the delay after a removal.
+    fn is_paced(&self, pass: &Pass, memory: &Memory) -> bool {
+        let next = self.waiting.first().and_then(|name| pass.node_index(name));
+        let member = next.and_then(|at| pass.census.nodes[at].member);
+        let deleted = member.and_then(|(group, _)| cooldowns(pass, group, memory).deleted);
+        deleted.is_some_and(|at| {
+            pass.timers.now.since(at) < pass.settings.scale_down.delay_after_delete
+        })
     }
 
     /// Its pods would spread over the nodes that were launched for other swaps before a restart,
@@ -188,11 +200,7 @@ pub(in crate::scale_down) fn follow(pass: &Pass, memory: &mut Memory, plan: &mut
         it.review_launches(pass, memory, &mut taken);
         let is_there = |at: usize| !pass.census.nodes[at].state.is_leaving();
         it.waiting.retain(|name| pass.node_index(name).is_some_and(is_there));
-        let is_paced = memory
-            .cooldowns
-            .deleted
-            .is_some_and(|at| now.since(at) < pass.settings.scale_down.delay_after_delete);
-        if !it.settled || is_paced || !memory.scale_down.removals.is_empty() {
+        if !it.settled || it.is_paced(pass, memory) || !memory.scale_down.removals.is_empty() {
             it.last_busy = now.moment;
         }
         if !it.waiting.is_empty() {
@@ -284,9 +292,13 @@ fn old_nodes<'a>(
 
 /// The delay after a scale-up is not among its conditions: the swap has waited that out.
 fn may_drain(pass: &Pass, next: &Candidate, memory: &Memory) -> bool {
-    let own = &memory.groups[next.group].cooldowns;
-    let cooldowns = if pass.settings.scale_down.delays_per_group { own } else { &memory.cooldowns };
-    pass.census.groups[next.group].current && cooldowns.wait_after_removals(pass).is_none()
+    pass.census.groups[next.group].current
+        && cooldowns(pass, next.group, memory).wait_after_removals(pass).is_none()
+}
+
+fn cooldowns<'m>(pass: &Pass, group: usize, memory: &'m Memory) -> &'m Cooldowns {
+    let own = &memory.groups[group].cooldowns;
+    if pass.settings.scale_down.delays_per_group { own } else { &memory.cooldowns }
 }
 
 fn try_drain(
