@@ -180,7 +180,7 @@ fn reason_number(verdict: &NodeVerdict) -> &'static str {
             Keep::ClusterFloor(_) => "9",
             Keep::Busy { .. } => "11",
             Keep::RemovalFailed(_) => "13",
-            Keep::NoRoom { .. } | Keep::NoMargin(_) | Keep::Buffer(_) => "14",
+            Keep::NoRoom { .. } | Keep::NoMargin(_) | Keep::Parted { .. } | Keep::Buffer(_) => "14",
             Keep::Blocked { .. } => "15",
             _ => "12",
         },

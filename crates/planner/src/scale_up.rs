@@ -3,6 +3,7 @@
 
 mod answers;
 mod buying;
+mod domains;
 mod expander;
 mod layout;
 mod learning;
@@ -175,6 +176,11 @@ impl Planning<'_, '_> {
     /// Moves a run's newest placements into the record.
     fn note_placements(&mut self, demand: usize) {
         self.placements.extend(self.runs[demand].placed.drain(..).map(|node| (demand, node)));
+    }
+
+    fn planned_nodes(&self) -> Vec<NodeId> {
+        let planned = self.sites.iter().filter(|(_, site)| matches!(site, Site::Planned(_)));
+        planned.map(|(node, _)| *node).collect()
     }
 
     fn reach_minimums(&mut self) {

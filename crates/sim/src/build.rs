@@ -206,13 +206,22 @@ impl Workload {
 
     /// Anti-affinity to its own pods.
     pub fn one_per(self, key: &str) -> Self {
-        let term = PodAffinityTerm {
+        let term = self.term(key);
+        self.shaped(|shape| shape.anti_affinity.push(term))
+    }
+
+    /// Affinity to a node with one of `other`'s pods.
+    pub fn beside(self, other: &Self) -> Self {
+        self.shaped(|shape| shape.affinity.push(other.term(names::HOSTNAME)))
+    }
+
+    fn term(&self, key: &str) -> PodAffinityTerm {
+        PodAffinityTerm {
             selector: Some(self.selector()),
             namespaces: Vec::new(),
             namespace_selector: Some(Selector::default()),
             topology_key: key.into(),
-        };
-        self.shaped(|shape| shape.anti_affinity.push(term))
+        }
     }
 
     /// Gives each pod a claim of its own.

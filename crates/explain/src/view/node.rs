@@ -135,7 +135,7 @@ impl NodeExplanation {
 fn held_by(verdict: &NodeVerdict) -> Option<&PodKey> {
     match verdict {
         NodeVerdict::Stays(Keep::Blocked { pod, .. } | Keep::NoRoom { pod, .. })
-        | NodeVerdict::Stays(Keep::Awaited(pod) | Keep::NoMargin(pod))
+        | NodeVerdict::Stays(Keep::Awaited(pod) | Keep::NoMargin(pod) | Keep::Parted { pod, .. })
         | NodeVerdict::Unneeded { wait: Wait::Pod(pod), .. } => Some(pod),
         _ => None,
     }

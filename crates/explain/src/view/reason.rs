@@ -106,6 +106,7 @@ pub(super) fn heading(keep: &Keep) -> (&'static str, &'static str) {
         Keep::Awaited(_) => ("awaited", "Awaited by a pending pod"),
         Keep::NoRoom { .. } => ("no_room", "A pod fits nowhere else"),
         Keep::NoMargin(_) => ("no_margin", "A pod only just fits elsewhere"),
+        Keep::Parted { .. } => ("parted", "Pods that share it might be parted"),
         Keep::Buffer(_) => ("buffer", "Holds a capacity buffer's room"),
         Keep::RemovalFailed(_) => ("removal_failed", "The last removal failed"),
         Keep::Replacing => ("replacing", "Replacing dearer nodes"),

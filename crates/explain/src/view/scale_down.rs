@@ -103,6 +103,7 @@ pub(super) fn is_blocking(keep: &Keep) -> bool {
             | Keep::Blocked { .. }
             | Keep::NoRoom { .. }
             | Keep::NoMargin(_)
+            | Keep::Parted { .. }
             | Keep::RemovalFailed(_)
     )
 }

@@ -76,6 +76,13 @@ impl Spreading {
         })
     }
 
+    /// The eligible domains of all the constraints but those on hostnames.
+    pub fn domains(&self, shape: &PodShape, counters: &Counters) -> usize {
+        let tallies = shape.spread.iter().zip(&self.0);
+        let tallies = tallies.filter(|(spread, _)| spread.topology_key != names::HOSTNAME);
+        tallies.map(|(_, tally)| counters.eligible_domains(*tally)).sum()
+    }
+
     /// For each constraint, the count that skew is measured from.
     pub fn floors(&self, shape: &PodShape, counters: &Counters) -> impl Iterator<Item = usize> {
         let tallies = shape.spread.iter().zip(&self.0);

@@ -9,11 +9,11 @@ use windlass_model::{Constraints, Interned, Labels, OrderedMap, Pod, PodShape, R
 use super::World;
 use crate::{
     NodeId, Refusal, Verdict,
-    counters::Repellers,
+    counters::{Repellers, selects},
     filters::{
         Answer,
         admission::{Admissions, RuleId},
-        affinity::Affinity,
+        affinity::{Affinity, as_newcomer},
         anti_affinity::{self, AntiAffinity},
         ports, resources,
         spread::{SelfMatches, Spreading},
@@ -121,6 +121,22 @@ impl World<'_> {
         let probe = self.probes.latest.as_ref().expect("it was just prepared");
         let spreading = &self.probes.shapes[probe.shape].spreading;
         spreading.rules_out(&pod.shape, &probe.spread_matches, &self.counters, labels)
+    }
+
+    /// How many domains a pod's spread counts, hostnames apart.
+    pub fn spread_domains(&mut self, pod: &Arc<Pod>) -> usize {
+        self.effort += 1;
+        self.turn_to(pod);
+        let probe = self.probes.latest.as_ref().expect("it was just prepared");
+        self.probes.shapes[probe.shape].spreading.domains(&pod.shape, &self.counters)
+    }
+
+    /// Whether `other` is a pod that the affinity of `pod` asks to be near.
+    pub fn seeks(&self, pod: &Pod, other: &Pod) -> bool {
+        let (terms, cluster) = (&pod.shape.affinity, self.counters.cluster);
+        let selects_it =
+            |term| selects(&as_newcomer(term), &other.key.namespace, &other.labels, cluster);
+        !terms.is_empty() && terms.iter().all(selects_it)
     }
 
     fn ask<A: Answer>(&mut self, pod: &Arc<Pod>, node: NodeId) -> Result<(), A> {

@@ -162,6 +162,9 @@ impl Keep {
             Self::NoRoom { .. } | Self::NoMargin(_) => {
                 "lower the pod's requests or relax its constraints".into()
             }
+            Self::Parted { .. } => {
+                "make the pod affinity a preference, or run both in one pod".into()
+            }
             Self::Buffer(buffer) => format!("shrink CapacityBuffer {buffer}"),
             // A node that is well used needs no fix.
             Self::Busy { .. }

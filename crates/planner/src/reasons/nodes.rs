@@ -46,6 +46,11 @@ pub enum Keep {
     },
     /// The pod would only just fit, and moving its like has led to a scale-up before.
     NoMargin(PodKey),
+    /// The pod must share a node with another, which might land where only that one fits.
+    Parted {
+        pod: PodKey,
+        beside: PodKey,
+    },
     /// This CapacityBuffer would lose room.
     Buffer(ObjectKey),
     RemovalFailed(String),
@@ -74,7 +79,7 @@ impl Keep {
     }
 
     pub(crate) fn is_lack_of_room(&self) -> bool {
-        matches!(self, Self::NoRoom { .. } | Self::NoMargin(_))
+        matches!(self, Self::NoRoom { .. } | Self::NoMargin(_) | Self::Parted { .. })
     }
 }
 
@@ -178,6 +183,10 @@ impl fmt::Display for Keep {
             Self::NoMargin(pod) => write!(
                 f,
                 "pod {pod} would only just fit elsewhere, and moving its like has led to a scale-up"
+            ),
+            Self::Parted { pod, beside } => write!(
+                f,
+                "pod {pod} must share a node with {beside}, which might land where both do not fit"
             ),
             Self::Buffer(buffer) => write!(f, "CapacityBuffer {buffer} needs the room"),
             Self::RemovalFailed(why) => write!(f, "the last removal failed: {why}"),

@@ -1,5 +1,6 @@
 //! Plays removals out, to see whether every pod finds a new home.
 
+mod companions;
 mod swaps;
 
 use std::{mem, sync::Arc, time::Duration};
@@ -178,6 +179,7 @@ impl<'a, 'w> Rehearsal<'a, 'w> {
         }
         let pods = self.tenants(candidate);
         self.taint_and_empty(node, &pods);
+        self.check_companions(&pods, node)?;
         self.rehome(&pods, node, used)?;
         self.world.remove_node(node);
         Ok(())

@@ -18,6 +18,9 @@ use crate::{
     template::{Blueprint, alike},
 };
 
+/// Planning again for the zones that a purchase opens may open others.
+const MOST_NEW_STARTS: usize = 3;
+
 /// A group's standing in the rounds of one priority.
 struct Bid {
     /// The demands that its nodes may hold, in placing order.
@@ -74,9 +77,16 @@ impl Planning<'_, '_> {
             }
             let tier = start..start + tier.len();
             start = tier.end;
-            let planned = self.sites.iter().filter(|(_, site)| matches!(site, Site::Planned(_)));
-            self.place_all(tier.clone(), planned.map(|(node, _)| *node).collect());
-            rounds += self.buy_for(tier, chooser, stint);
+            self.place_all(tier.clone(), self.planned_nodes());
+            let mut outset = self.outset(tier.clone());
+            rounds += self.buy_for(tier.clone(), chooser, stint);
+            for _ in 0..MOST_NEW_STARTS {
+                if self.cut_short || !outset.as_mut().is_some_and(|it| self.start_over(it)) {
+                    break;
+                }
+                self.place_all(tier.clone(), self.planned_nodes());
+                rounds += 1 + self.buy_for(tier.clone(), chooser, stint);
+            }
         }
         if rounds > 1 {
             self.trim();

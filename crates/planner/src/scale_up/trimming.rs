@@ -9,10 +9,7 @@ use crate::placer::{Placer, Run};
 
 impl Planning<'_, '_> {
     pub(super) fn trim(&mut self) {
-        let mut kept: Vec<NodeId> = (self.sites.iter())
-            .filter(|(_, site)| matches!(site, Site::Planned(_)))
-            .map(|(node, _)| *node)
-            .collect();
+        let mut kept = self.planned_nodes();
         for (group, facts) in self.pass.census.groups.iter().enumerate() {
             let Ok(blueprint) = &self.pass.blueprints[group] else { continue };
             if facts.group.options.zero_or_max {
@@ -37,7 +34,8 @@ impl Planning<'_, '_> {
         let on_node = self.placements.iter().filter(|(_, at)| *at == node);
         let demands: Vec<usize> = on_node.map(|(demand, _)| *demand).collect();
         // Others may have been placed on the strength of where such a pod is.
-        let anchors = self.demands.iter().any(|it| !it.sample.shape.affinity.is_empty());
+        let anchors = !demands.is_empty()
+            && self.demands.iter().any(|it| !it.sample.shape.affinity.is_empty());
         if anchors || demands.iter().any(|it| !self.demands[*it].sample.shape.spread.is_empty()) {
             return false;
         }

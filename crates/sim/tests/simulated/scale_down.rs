@@ -173,3 +173,32 @@ fn drained_nodes_wait_out_the_batch_window_and_still_get_a_last_look() {
     assert_eq!((run.report.nodes.removed, run.size("main")), (2, 1));
     assert!(run.node("main-2").unwrap().marks.taints.is_empty());
 }
+
+/// A quiet node with `cache` and the pods that must be beside it. Two others have room for the
+/// cache; the second is emptier, and has this much CPU.
+fn with_companions(web: Workload, cpus: u32) -> Scenario {
+    let fixed = |id, size: &str| group(id, size).sized(1, 1, 1).labelled(&format!("pool={id}"));
+    let cache = deployment("cache", 1, "cpu=1500m");
+    Scenario::lasting(minutes(30))
+        .group(group("main", "cpu=16,memory=64Gi").sized(0, 1, 1))
+        .group(fixed("large", "cpu=16,memory=64Gi"))
+        .group(fixed("small", &format!("cpu={cpus},memory=8Gi")))
+        .with(deployment("db", 1, "cpu=12,memory=56Gi").selecting("pool=large"))
+        .with(web.beside(&cache))
+        .with(cache)
+}
+
+#[test]
+fn a_pod_is_not_moved_if_those_that_must_be_beside_it_might_have_no_room_there() {
+    let scenario = with_companions(deployment("web", 1, "cpu=1"), 2);
+    for flags in ["", "--replace-nodes"] {
+        let run = simulate(&scenario, flags);
+        assert_eq!((run.report.evictions, run.report.pods.still_waiting), (0, 0));
+    }
+}
+
+#[test]
+fn pods_that_must_be_together_move_if_every_node_for_the_first_holds_them_all() {
+    let run = simulate(&with_companions(deployment("web", 1, "cpu=1"), 3), "");
+    assert_eq!((run.size("main"), run.report.evictions, run.report.pods.still_waiting), (0, 2, 0));
+}

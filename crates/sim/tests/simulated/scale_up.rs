@@ -40,6 +40,32 @@ fn two_spread_rules_at_once_get_the_fewest_nodes_in_one_decision() {
     }
 }
 
+#[test]
+fn a_spread_into_empty_zones_allows_for_all_the_zones_that_it_opens() {
+    let web = deployment("web", 12, "cpu=3").spread_over(names::ZONE);
+    for flags in ["", "--expander=price", "--max-nodes-total=12", "--balance-similar-node-groups"] {
+        for most in [10, 5] {
+            let groups = ["a", "b", "c"].map(|zone| zonal(zone).sized(0, 0, most));
+            let scenario = groups.into_iter().fold(Scenario::lasting(minutes(8)), Scenario::group);
+            let run = simulate(&scenario.apply(minutes(1), web.clone()), flags);
+            assert_nothing_wasted(&run);
+            assert!(["a", "b", "c"].iter().all(|zone| run.grows(zone).len() < 2), "{flags}");
+        }
+    }
+}
+
+#[test]
+fn a_zone_that_a_spread_opens_gets_the_nodes_until_it_has_caught_up() {
+    let scenario = Scenario::lasting(minutes(8))
+        .group(zonal("a").sized(0, 4, 6))
+        .group(group("b", "cpu=5,memory=20Gi").in_zones("b"))
+        .with(deployment("web", 4, "cpu=3").spread_over(names::ZONE))
+        .scale(minutes(1), "web", 7);
+    let run = simulate(&scenario, "");
+    assert_nothing_wasted(&run);
+    assert_eq!((run.grows("a"), run.grows("b")), (vec![], vec![3]));
+}
+
 /// F02
 #[test]
 fn a_gpu_that_appears_long_after_ready_is_bought_once() {
