@@ -59,7 +59,7 @@ pub(crate) struct Expected {
 }
 
 /// What a node that pods may be planned onto is. Groups are given by their index.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Site {
     Ready(Option<usize>),
     Coming(usize),

@@ -79,13 +79,14 @@ impl Planning<'_, '_> {
             start = tier.end;
             self.place_all(tier.clone(), self.planned_nodes());
             let mut outset = self.outset(tier.clone());
-            rounds += self.buy_for(tier.clone(), chooser, stint);
+            rounds += self.buy_for(tier.clone(), None, chooser, stint);
             for _ in 0..MOST_NEW_STARTS {
-                if self.cut_short || !outset.as_mut().is_some_and(|it| self.start_over(it)) {
-                    break;
-                }
+                let outset = outset.as_mut().filter(|_| !self.cut_short);
+                let Some(groups) = outset.and_then(|it| self.start_over(it)) else { break };
                 self.place_all(tier.clone(), self.planned_nodes());
-                rounds += 1 + self.buy_for(tier.clone(), chooser, stint);
+                // One more zone comes last, since a small one would cap all the others.
+                rounds += self.buy_for(tier.clone(), Some(&groups), chooser, stint);
+                rounds += 1 + self.buy_for(tier.clone(), None, chooser, stint);
             }
         }
         if rounds > 1 {
@@ -93,8 +94,15 @@ impl Planning<'_, '_> {
         }
     }
 
-    fn buy_for(&mut self, tier: Range<usize>, chooser: &mut dyn Chooser, stint: Stint) -> usize {
+    fn buy_for(
+        &mut self,
+        tier: Range<usize>,
+        only: Option<&[usize]>,
+        chooser: &mut dyn Chooser,
+        stint: Stint,
+    ) -> usize {
         let mut bids = self.bids(tier.clone());
+        bids.retain(|group, _| only.is_none_or(|it| it.contains(group)));
         if self.mixes {
             self.spare_gpus(bids.iter_mut().map(|(group, bid)| (*group, &mut bid.demands)));
         }

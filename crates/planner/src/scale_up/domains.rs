@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
-use windlass_fit::Checkpoint;
-use windlass_model::{OrderedSet, names};
+use rustc_hash::FxHashSet;
+use windlass_fit::{Checkpoint, NodeId, Verdict};
+use windlass_model::{OrderedSet, Sym, names};
 
 use super::{Planning, Site, supply::Supply};
 use crate::placer::Run;
@@ -45,47 +46,68 @@ impl Planning<'_, '_> {
         })
     }
 
-    /// If a domain may have been opened after pods were placed, takes back all that was bought but
-    /// the first node of each new domain, and gives true.
-    pub(super) fn start_over(&mut self, outset: &mut Outset) -> bool {
-        if self.domains(&outset.spreading) <= outset.domains {
-            return false;
+    /// If a new domain undoes what was planned before it, takes back all that was bought but the
+    /// first node of each new domain. Then gives the groups that would open no further one.
+    pub(super) fn start_over(&mut self, outset: &mut Outset) -> Option<Vec<usize>> {
+        if self.domains(&outset.spreading) <= outset.domains || self.is_even(outset) {
+            return None;
         }
-        let mut kinds = OrderedSet::default();
-        for (node, site) in self.sites.iter().skip(outset.sites) {
-            let Site::Planned(group) = site else { continue };
-            kinds.insert((*group, self.world.node(*node).labels.get_str(names::ZONE).cloned()));
-        }
-        if kinds.len() < 2 {
-            return false;
-        }
+        let bought = self.sites.iter().skip(outset.sites);
+        let kinds: OrderedSet<_> = bought.map(|(node, site)| (*site, self.zone(*node))).collect();
         self.world.rollback(outset.world);
         self.supply = outset.supply.clone();
         self.runs[outset.tier.clone()].clone_from_slice(&outset.runs);
         self.sites.truncate(outset.sites);
         self.placements.truncate(outset.placements);
         outset.domains = self.domains(&outset.spreading);
-        kinds.into_iter().for_each(|(group, _)| self.open_domain(group, outset));
-        true
+        for (site, _) in kinds {
+            if let Site::Planned(group) = site
+                && self.would_open(group, outset)
+            {
+                self.open_domain(group);
+                outset.domains = self.domains(&outset.spreading);
+            }
+        }
+        let groups = 0..self.pass.census.groups.len();
+        Some(groups.filter(|group| !self.would_open(*group, outset)).collect())
     }
 
-    /// Plans a group's next node if that adds a domain.
-    fn open_domain(&mut self, group: usize, outset: &mut Outset) {
-        let (pass, start) = (self.pass, self.world.checkpoint());
-        let Ok(blueprint) = &pass.blueprints[group] else { return };
-        let is_whole = pass.census.groups[group].group.options.zero_or_max;
-        if is_whole || self.supply.obstacle(pass, group).is_some() {
-            return;
-        }
-        let node = blueprint.prototypes[self.supply.next_zone(group)].add_to(self.world);
-        let domains = self.domains(&outset.spreading);
-        if domains > outset.domains {
-            outset.domains = domains;
-            self.supply.take(pass, group);
-            self.sites.insert(node, Site::Planned(group));
-        } else {
+    /// Whether each pod that spreads could have been the last one placed.
+    fn is_even(&mut self, outset: &Outset) -> bool {
+        let mut seen = FxHashSet::default();
+        let placed = &self.placements[outset.placements..];
+        placed.iter().filter(|it| seen.insert(**it)).all(|(demand, node)| {
+            let (start, pod) = (self.world.checkpoint(), &self.runs[*demand].pod);
+            let is_even = pod.shape.spread.is_empty()
+                || (self.world.unplace(pod, *node)
+                    && self.world.verdict(pod, *node) == Verdict::Fits);
             self.world.rollback(start);
+            is_even
+        })
+    }
+
+    /// Whether a group's next node would add a domain.
+    fn would_open(&mut self, group: usize, outset: &Outset) -> bool {
+        let Ok(blueprint) = &self.pass.blueprints[group] else { return false };
+        let start = self.world.checkpoint();
+        blueprint.prototypes[self.supply.next_zone(group)].add_to(self.world);
+        let opens = self.domains(&outset.spreading) > outset.domains;
+        self.world.rollback(start);
+        opens
+    }
+
+    fn open_domain(&mut self, group: usize) {
+        if let Ok(blueprint) = &self.pass.blueprints[group]
+            && !self.pass.census.groups[group].group.options.zero_or_max
+            && self.supply.obstacle(self.pass, group).is_none()
+        {
+            let node = blueprint.prototypes[self.supply.take(self.pass, group)].add_to(self.world);
+            self.sites.insert(node, Site::Planned(group));
         }
+    }
+
+    fn zone(&self, node: NodeId) -> Option<Sym> {
+        self.world.node(node).labels.get_str(names::ZONE).cloned()
     }
 
     fn domains(&mut self, demands: &[usize]) -> usize {

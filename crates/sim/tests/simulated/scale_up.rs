@@ -55,6 +55,17 @@ fn a_spread_into_empty_zones_allows_for_all_the_zones_that_it_opens() {
 }
 
 #[test]
+fn a_spread_opens_no_small_zone_that_it_can_do_without() {
+    let scenario = Scenario::lasting(minutes(8))
+        .group(zonal("a").sized(0, 0, 9))
+        .group(zonal("b").sized(0, 0, 8))
+        .group(group("c", "cpu=7,memory=28Gi").in_zones("c").sized(0, 0, 1))
+        .apply(minutes(1), deployment("web", 12, "cpu=3").spread_over(names::ZONE));
+    let run = simulate(&scenario, "--expander=most-pods");
+    assert_eq!(["a", "b", "c"].map(|zone| run.grows(zone)), [vec![6], vec![6], vec![]]);
+}
+
+#[test]
 fn a_zone_that_a_spread_opens_gets_the_nodes_until_it_has_caught_up() {
     let scenario = Scenario::lasting(minutes(8))
         .group(zonal("a").sized(0, 4, 6))
