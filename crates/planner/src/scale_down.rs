@@ -211,7 +211,7 @@ pub(crate) fn decide(
         memory.scale_down.dispensable = names.collect();
     }
     memory.scale_down.leftovers.restore(pass, first_pass, &memory.scale_down.removals, plan);
-    marks::update_soft_taints(pass, plan);
+    marks::update_soft_taints(pass, &memory.scale_down.replacement, plan);
 }
 
 /// Runs the timers of the candidates that can go, and gives those.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
-use windlass_model::{GoDuration, Pod};
+use windlass_model::{GoDuration, OrderedSet, Pod, PodKey};
 use windlass_planner::{Fate, Wait};
 
 use super::{Drain, POLL_INTERVAL, Stop};
@@ -13,6 +13,9 @@ use crate::{ClusterError, Decision, Grace};
 /// What a pod gets to disappear in, beyond the longest grace period.
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
 const FIRST_POLL: Duration = Duration::from_millis(500);
+/// Time for one wave's pods to be made again and bound before smaller ones compete for their room.
+const WAVE_GAP: Duration = Duration::from_millis(500);
+const MOST_WAVES: u32 = 8;
 
 /// Pods that are evicted together.
 struct Band {
@@ -20,14 +23,35 @@ struct Band {
     limit: Duration,
     /// The drain goes on whether or not these leave.
     best_effort: bool,
+    /// The largest first.
     to_evict: Vec<Arc<Pod>>,
+    asked: OrderedSet<PodKey>,
+    waves: u32,
     /// With when each was told to.
     exiting: Vec<(Arc<Pod>, Instant)>,
 }
 
 impl Band {
     fn new(limit: Duration, best_effort: bool) -> Self {
-        Self { limit, best_effort, to_evict: Vec::new(), exiting: Vec::new() }
+        let (to_evict, exiting) = (Vec::new(), Vec::new());
+        Self { limit, best_effort, to_evict, asked: OrderedSet::default(), waves: 0, exiting }
+    }
+
+    fn largest_unasked(&self) -> Option<&Arc<Pod>> {
+        self.to_evict.iter().find(|pod| !self.asked.contains(&pod.key))
+    }
+
+    /// Takes the pods of the next size. Once all have been asked, takes those that were refused.
+    fn next_wave(&mut self) -> Vec<Arc<Pod>> {
+        self.waves += 1;
+        let is_last = self.best_effort || self.waves >= MOST_WAVES;
+        let largest = self.largest_unasked().filter(|_| !is_last).cloned();
+        let is_due = |pod: &mut Arc<Pod>| {
+            largest.as_ref().is_none_or(|it| it.shape.requests == pod.shape.requests)
+        };
+        let wave: Vec<_> = self.to_evict.extract_if(.., is_due).collect();
+        self.asked.extend(wave.iter().map(|pod| pod.key.clone()));
+        wave
     }
 
     fn grace(&self, pod: &Pod) -> Duration {
@@ -108,8 +132,12 @@ impl Drain<'_> {
                 }
                 return Err(Stop::Failed(why));
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(POLL_INTERVAL);
+            if band.largest_unasked().is_some() {
+                sleep(WAVE_GAP).await;
+            } else {
+                sleep(pause).await;
+                pause = (pause * 2).min(POLL_INTERVAL);
+            }
             self.see_who_left(&mut band).await?;
             if band.to_evict.is_empty() && band.exiting.is_empty() {
                 return Ok(());
@@ -117,7 +145,7 @@ impl Drain<'_> {
         }
     }
 
-    /// Asks once for each pod, and gives the first refusal.
+    /// Asks once for each pod of a wave, and gives the first refusal.
     async fn ask_to_leave(&self, band: &mut Band) -> Option<(Arc<Pod>, ClusterError)> {
         let cluster = &self.context.ports.cluster;
         // Where the pods would go is unknown meanwhile. A short gap only delays the drain.
@@ -125,7 +153,7 @@ impl Drain<'_> {
             let stale = ClusterError::Failed(Wait::StaleWatches.to_string());
             return Some((band.to_evict.first()?.clone(), stale));
         }
-        let pods = std::mem::take(&mut band.to_evict);
+        let pods = band.next_wave();
         let answers = join_all(pods.iter().map(|pod| cluster.evict(pod, band.grace(pod)))).await;
         let mut refusal = None;
         for (pod, answer) in pods.into_iter().zip(answers) {

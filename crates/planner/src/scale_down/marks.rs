@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use windlass_model::{OrderedMap, Pause, Sym, names};
 
-use super::RemovalRecord;
+use super::{RemovalRecord, replacement::Replacement};
 use crate::{
     Action, Keep, Moment, NodeVerdict, Now, Pass, Plan,
     health::{NodeFacts, NodeState},
@@ -75,8 +75,9 @@ fn still_has_its_instance(
     }
 }
 
-/// Steers new pods away from nodes that will go. Taints come off before any go on.
-pub(super) fn update_soft_taints(pass: &Pass, plan: &mut Plan) {
+/// Steers new pods away from nodes that will go, or that wait for a later drain. Taints come off
+/// before any go on.
+pub(super) fn update_soft_taints(pass: &Pass, swaps: &Replacement, plan: &mut Plan) {
     if pass.pause == Pause::All || !pass.census.watches_current {
         return;
     }
@@ -86,10 +87,11 @@ pub(super) fn update_soft_taints(pass: &Pass, plan: &mut Plan) {
         plan.nodes.iter().filter(|it| it.group.is_some() && it.verdict != NodeVerdict::Leaving)
     {
         let on = most > 0
-            && matches!(
-                report.verdict,
-                NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(Keep::BeingReplaced)
-            );
+            && match report.verdict {
+                NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(Keep::BeingReplaced) => true,
+                NodeVerdict::Stays(Keep::Replacing) => swaps.is_set_aside(&report.node.name),
+                _ => false,
+            };
         if on != report.node.marks.taint(names::CANDIDATE_TAINT).is_some() {
             edits.push((on, report.node.clone()));
         }

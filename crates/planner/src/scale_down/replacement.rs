@@ -78,6 +78,12 @@ impl Replacement {
         self.under_way.iter().find_map(|it| it.hold(node))
     }
 
+    /// Whether a new node should be kept clear of the pods that another swap is moving.
+    pub fn is_set_aside(&self, node: &Sym) -> bool {
+        let mut draining = self.under_way.iter().filter(|it| it.is_draining()).peekable();
+        draining.peek().is_some() && draining.all(|it| it.hold(node).is_none())
+    }
+
     /// Notes the end of a grow, and tells whether it was for a swap.
     pub fn end_write(&mut self, group: &GroupId, to: u32) -> bool {
         let at = self.writes.iter().position(|it| it.0 == *group && it.1 == to);

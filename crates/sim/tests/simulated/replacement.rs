@@ -332,3 +332,32 @@ fn a_mixed_cluster_gets_cheaper_and_comes_to_rest() {
     assert!(*evictions(&run).last().unwrap() < minutes(150));
     assert_eq!((run.report.pods.still_waiting, &run.report.unsettled[..]), (0, &[][..]));
 }
+
+/// Each dear node's pods fill two cheap nodes, but only if the large pod finds an empty one.
+fn tightly_packed(nodes: u32, seed: u64) -> Scenario {
+    let scenario = Scenario::lasting(minutes(60))
+        .group(group("dear", "cpu=8,memory=32Gi").sized(0, nodes, nodes).priced(0.8))
+        .group(group("cheap", NODE).priced(0.08))
+        .with(deployment("large", nodes, "cpu=3"))
+        .with(deployment("small", nodes * 4, "cpu=1"));
+    Scenario { seed, ..scenario }
+}
+
+#[test]
+fn small_pods_do_not_take_the_room_of_a_large_one_from_the_same_node() {
+    for seed in 0..6 {
+        let run = simulate(&tightly_packed(1, seed), SOON);
+
+        assert_eq!(run.size("dear"), 0);
+        assert!(run.report.pods.max_seconds < 1.0, "{:?}", run.report.pods);
+    }
+}
+
+#[test]
+fn the_pods_of_one_swap_keep_off_the_new_nodes_of_the_others() {
+    let run = simulate(&tightly_packed(3, 0), SOON);
+
+    assert_eq!((run.count("swaps_done"), run.count("swaps_called_off")), (3, 0));
+    assert_eq!((run.grows("cheap"), run.report.evictions), (vec![6], 15));
+    assert!(run.cluster.nodes.values().all(|it| it.marks.taints.is_empty()));
+}

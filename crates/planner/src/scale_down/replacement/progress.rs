@@ -76,6 +76,10 @@ impl UnderWay {
         (self.nodes.contains(node) || self.swap.spare.contains(node)).then_some(Keep::Replacing)
     }
 
+    pub fn is_draining(&self) -> bool {
+        !self.draining.is_empty()
+    }
+
     pub fn end_removal(&mut self, node: &Sym, end: &RemovalEnd) {
         let Some(at) = self.draining.iter().position(|it| it == node) else { return };
         let node = self.draining.remove(at);
