@@ -13,7 +13,8 @@ use std::{
 };
 
 use clap::Parser;
-use windlass_sim::{Entry, Listener, Report, RuleTally, run_random};
+use windlass_scenarios::run_random;
+use windlass_sim::{Entry, Listener, Report, RuleTally};
 
 #[derive(Parser)]
 struct Arguments {

@@ -19,8 +19,6 @@ mod rules;
 mod scene;
 mod swaps;
 mod tally;
-#[cfg(test)]
-mod tests;
 mod writes;
 
 use std::{cell::RefCell, time::Duration};
@@ -40,7 +38,7 @@ const SLACK: Duration = Duration::from_secs(5);
 const DECISION_AGE: Duration = Duration::from_secs(120);
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Checker {
+pub struct Checker {
     pub settings: Settings,
     scene: Scene,
     clocks: liveness::Clocks,
@@ -51,7 +49,7 @@ pub(crate) struct Checker {
     withdraw_races: u32,
 }
 
-pub(crate) struct Findings {
+pub struct Findings {
     pub rules: RuleTally,
     pub violations: Vec<Violation>,
     pub stalls: Vec<Stall>,

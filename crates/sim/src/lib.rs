@@ -4,21 +4,18 @@
 //! happens, and a checker that shares no logic with the planner holds them against the safety
 //! promises.
 
-pub mod build;
 mod checker;
 mod file;
 mod history;
 mod ports;
-mod random;
 mod report;
 mod runner;
 mod scenario;
 mod world;
 
-pub use checker::{Excused, Rule, RuleCounts, RuleTally};
+pub use checker::{Checker, Excused, Findings, Rule, RuleCounts, RuleTally};
 pub use file::{FileError, ScenarioFile, Snapshot, read_duration};
 pub use history::{Fact, Grow, Room, Swap, Write};
-pub use random::{random_scenario, run_random};
 pub use report::*;
-pub use runner::{Recording, play, record, run};
+pub use runner::{Recording, play, record, run, run_until_rest};
 pub use scenario::*;

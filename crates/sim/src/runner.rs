@@ -27,6 +27,16 @@ pub fn play(scenario: &Scenario, settings: Settings, listener: &mut dyn Listener
     Runner { scenario, settings, rest_after: None, keep_history: false }.drive(listener, |_| ());
 }
 
+/// Like [`run`], but no kill strikes `after` this time, and the run ends once all is at rest.
+pub fn run_until_rest(
+    scenario: &Scenario,
+    settings: Settings,
+    after: Duration,
+    listener: &mut dyn Listener,
+) -> Report {
+    Runner { scenario, settings, rest_after: Some(after), keep_history: false }.run(listener).report
+}
+
 /// Like [`run`], and keeps more of what happened.
 pub fn record(scenario: &Scenario, settings: Settings) -> Recording {
     Runner { scenario, settings, rest_after: None, keep_history: true }.run(&mut ())
@@ -39,16 +49,15 @@ pub struct Recording {
     pub cluster: ClusterState,
 }
 
-pub(crate) struct Runner<'a> {
-    pub scenario: &'a Scenario,
-    pub settings: Settings,
-    /// From this time on no kill strikes, and the run ends as soon as everything is at rest.
-    pub rest_after: Option<Duration>,
-    pub keep_history: bool,
+struct Runner<'a> {
+    scenario: &'a Scenario,
+    settings: Settings,
+    rest_after: Option<Duration>,
+    keep_history: bool,
 }
 
 impl Runner<'_> {
-    pub fn run(&self, listener: &mut dyn Listener) -> Recording {
+    fn run(&self, listener: &mut dyn Listener) -> Recording {
         self.drive(listener, |world| Recording {
             report: world.report(self.scenario),
             history: world.history.take().unwrap_or_default(),

@@ -374,7 +374,7 @@ pub enum FaultKind {
     },
 }
 
-pub(crate) fn no_capacity() -> CloudError {
+pub fn no_capacity() -> CloudError {
     CloudError::new(CloudErrorKind::OutOfCapacity, "InsufficientInstanceCapacity", "none is left")
 }
 
@@ -419,4 +419,28 @@ pub enum Damage {
 
 impl Damage {
     pub const ALL: [Self; 4] = [Self::CutShort, Self::Garbage, Self::NewerVersion, Self::Deleted];
+}
+
+impl From<Object> for Manifest {
+    fn from(object: Object) -> Self {
+        Self::Object(object)
+    }
+}
+
+impl From<Pod> for Manifest {
+    fn from(pod: Pod) -> Self {
+        Self::Object(pod.into())
+    }
+}
+
+impl From<Workload> for Manifest {
+    fn from(workload: Workload) -> Self {
+        Self::Workload(workload)
+    }
+}
+
+impl From<PdbSpec> for Manifest {
+    fn from(pdb: PdbSpec) -> Self {
+        Self::Pdb(pdb)
+    }
 }

@@ -18,7 +18,8 @@ use clap::Parser;
 use policies::Policy;
 use windlass_engine::Settings;
 use windlass_flags::FlagError;
-use windlass_sim::{Report, build::minutes};
+use windlass_scenarios::build::minutes;
+use windlass_sim::Report;
 
 #[derive(Parser)]
 struct Arguments {

@@ -1,7 +1,7 @@
 //! The ways of running the autoscaler that are compared.
 
 use windlass_model::Object;
-use windlass_sim::build::priorities;
+use windlass_scenarios::build::priorities;
 
 use crate::scenario::MACHINES;
 

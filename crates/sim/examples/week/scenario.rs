@@ -7,7 +7,8 @@ use std::{f64::consts::TAU, time::Duration};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use windlass_model::{FailureRules, SafeToEvict, fixtures::resources, names};
-use windlass_sim::{FaultKind, PdbRule, Portion, Scenario, Workload, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{FaultKind, PdbRule, Portion, Scenario, Workload};
 
 pub const DAYS: u64 = 7;
 const ON_DEMAND: &str = "capacity=on-demand";

@@ -40,7 +40,7 @@ impl RuleCounts {
 }
 
 impl RuleTally {
-    pub(super) fn count(&mut self, rule: Rule, excuse: Option<&'static str>, holds: bool) {
+    pub fn count(&mut self, rule: Rule, excuse: Option<&'static str>, holds: bool) {
         let (counts, failed) = (self.0.entry(rule).or_default(), u64::from(!holds));
         match excuse {
             Some(excuse) => counts.add_excused(excuse, Excused { times: 1, needed: failed }),

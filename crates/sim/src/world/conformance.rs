@@ -6,11 +6,14 @@ use tokio::time::sleep;
 use windlass_cloud::Cloud;
 use windlass_conformance::{Fault, GroupSetup, LABEL, MAX_SIZE, Subject, TAINT, Truth};
 use windlass_engine::Settings;
-use windlass_model::{CloudError, CloudErrorKind, GroupId, InstanceState, Taint, TaintEffect};
+use windlass_model::{
+    CloudError, CloudErrorKind, GroupId, InstanceState, Labels, Taint, TaintEffect, Zone, fixtures,
+    names,
+};
 
 use super::World;
 use crate::{
-    FaultKind, Scenario, build,
+    Boot, FaultKind, GroupSpec, Scenario,
     ports::{Connection, Shared},
 };
 
@@ -29,11 +32,14 @@ impl Subject for Simulated {
         let taint = Taint::new(TAINT.0, TAINT.1, TaintEffect::NoSchedule);
         // It has no discovery: a group that is not managed is not simulated.
         let groups = groups.iter().filter(|it| it.managed).map(|it| {
-            build::group(&it.name, "cpu=2,memory=8Gi")
-                .sized(0, it.size, MAX_SIZE)
-                .in_zones("a")
-                .labelled(&format!("{}={}", LABEL.0, LABEL.1))
-                .with_template(|template| template.taints.push(taint.clone()))
+            let mut group = fixtures::group(&it.name, "cpu=2,memory=8Gi");
+            (group.desired, group.max) = (it.size, MAX_SIZE);
+            let template = Arc::make_mut(group.template.as_mut().unwrap());
+            template.zones =
+                vec![Zone { name: "a".into(), labels: Labels::from_iter([(names::ZONE, "a")]) }];
+            template.labels = template.labels.overlaid(&Labels::from_iter([LABEL]));
+            template.taints.push(taint.clone());
+            GroupSpec { group, boot: Boot::default(), launches_directly: false }
         });
         let scenario = Scenario { groups: groups.collect(), ..Scenario::default() };
         let shared =

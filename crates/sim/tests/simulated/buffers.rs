@@ -1,10 +1,9 @@
 //! CapacityBuffers over time.
 
 use windlass_model::{Kind, Taint, TaintEffect, fixtures};
-use windlass_sim::{
-    Fact, FaultKind, KillPoint, Manifest, Scenario, ScenarioFile, Step,
-    build::{buffer, buffer_of, deployment, group, minutes, seconds},
-};
+use windlass_scenarios::build::{BuildGroup, BuildScenario};
+use windlass_scenarios::build::{buffer, buffer_of, deployment, group, minutes, seconds};
+use windlass_sim::{Fact, FaultKind, KillPoint, Manifest, Scenario, ScenarioFile, Step};
 
 use crate::support::simulate;
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use windlass_model::{CloudError, CloudErrorKind};
-use windlass_sim::{Fact, FaultKind, KillPoint, Scenario, Write, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{Fact, FaultKind, KillPoint, Scenario, Write};
 
 use crate::support::simulate;
 

@@ -1,6 +1,7 @@
 //! A dry run, with the scenario's steps in the part of the other autoscaler.
 
-use windlass_sim::{Fact, FaultKind, Scenario, Step, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{Fact, FaultKind, Scenario, Step};
 
 use crate::support::{Run, simulate};
 

@@ -1,8 +1,9 @@
 //! What keeps pods from being evicted: annotations, call-offs, budgets and a threshold of 0.
 
 use windlass_model::{DoNotDisrupt, NodeMarks, Resource, names};
+use windlass_scenarios::build::*;
 use windlass_sim::{
-    CallOff, FaultKind, NodeRef, PdbRule, PdbSpec, Portion, Scenario, Step, Workload, build::*,
+    CallOff, FaultKind, NodeRef, PdbRule, PdbSpec, Portion, Scenario, Step, Workload,
 };
 
 use crate::support::simulate;

@@ -1,7 +1,8 @@
 //! Nodes that nothing needs, and that are easy to keep or to buy. All under default flags.
 
 use windlass_model::{HostPort, SafeToEvict, Taint, TaintEffect, fixtures, names};
-use windlass_sim::{FaultKind, NodeRef, PdbRule, PdbSpec, Portion, Scenario, Workload, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{FaultKind, NodeRef, PdbRule, PdbSpec, Portion, Scenario, Workload};
 
 use crate::support::simulate;
 

@@ -3,7 +3,8 @@
 use windlass_model::{
     FailureAction::*, FailureRules, Kind, ObjectKey, Pause, PodKey, SafeToEvict, names,
 };
-use windlass_sim::{Fact, FaultKind, KillPoint, NodeRef, Scenario, Step, Workload, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{Fact, FaultKind, KillPoint, NodeRef, Scenario, Step, Workload};
 
 use crate::support::{Run, simulate};
 

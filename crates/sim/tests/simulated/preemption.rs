@@ -1,7 +1,8 @@
 //! Drains whose pods would fit only by preempting expendable ones.
 
 use windlass_model::DoNotDisrupt;
-use windlass_sim::{PdbRule, Portion, Scenario, Workload, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{PdbRule, Portion, Scenario, Workload};
 
 use crate::support::simulate;
 

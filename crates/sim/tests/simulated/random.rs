@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, thread};
 
-use windlass_sim::{Report, RuleTally, run_random};
+use windlass_scenarios::run_random;
+use windlass_sim::{Report, RuleTally};
 
 /// Five rounds of the generator's themes.
 const SEEDS: u64 = 60;

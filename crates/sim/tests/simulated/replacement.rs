@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use windlass_model::{Pause, SafeToEvict, names};
+use windlass_scenarios::build::*;
 use windlass_sim::{
     Fact, FaultKind, GroupSpec, KillPoint, NodeRef, PdbRule, Portion, Scenario, Step, Workload,
-    Write, build::*,
+    Write,
 };
 
 use crate::support::{Run, simulate};

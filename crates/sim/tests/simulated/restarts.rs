@@ -3,9 +3,9 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use windlass_model::{fixtures, names};
+use windlass_scenarios::build::*;
 use windlass_sim::{
     CallStage, Damage, Fact, FaultKind, KillPoint, PdbRule, Portion, Scenario, Source, Step,
-    build::*,
 };
 
 use crate::{

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use windlass_model::{NodeMarks, Pause, SafeToEvict, names};
+use windlass_scenarios::build::*;
 use windlass_sim::{
-    Fact, FaultKind, KillPoint, NodeRef, PdbRule, Portion, Scenario, Step, Workload, build::*,
+    Fact, FaultKind, KillPoint, NodeRef, PdbRule, Portion, Scenario, Step, Workload,
 };
 
 use crate::support::simulate;

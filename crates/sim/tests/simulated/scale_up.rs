@@ -6,7 +6,8 @@ use windlass_model::{
     AttachLimit, ClaimRef, CsiVolume, DiskKind, InlineDisk, Labels, NodeSelector, NodeSelectorTerm,
     Object, Pod, Pvc, Selector, Taint, TaintEffect, Volume, Zone, fixtures, names,
 };
-use windlass_sim::{FaultKind, GroupSpec, NodeRef, Scenario, Step, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{FaultKind, GroupSpec, NodeRef, Scenario, Step};
 
 use crate::support::{Run, simulate};
 

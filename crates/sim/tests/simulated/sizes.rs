@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use windlass_model::{SafeToEvict, ScaleIn, names};
-use windlass_sim::{Fact, FaultKind, GroupSpec, KillPoint, Scenario, Step, Write, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{Fact, FaultKind, GroupSpec, KillPoint, Scenario, Step, Write};
 
 use crate::{
     cloud_faults::no_capacity,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use windlass_model::{Kind, Object, ObjectKey, Taint, TaintEffect, fixtures, names};
-use windlass_sim::{FaultKind, GroupSpec, KillPoint, NodeRef, Scenario, Step, Workload, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{FaultKind, GroupSpec, KillPoint, NodeRef, Scenario, Step, Workload};
 
 use crate::support::simulate;
 

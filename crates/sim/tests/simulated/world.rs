@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use windlass_model::{Pause, names};
-use windlass_sim::{Fact, FaultKind, NodeRef, Scenario, Step, build::*};
+use windlass_scenarios::build::*;
+use windlass_sim::{Fact, FaultKind, NodeRef, Scenario, Step};
 
 use crate::support::simulate;
 

@@ -7,7 +7,9 @@ use windlass_model::{Kind, Object, names};
 use windlass_plan::BufferSettings;
 
 use super::Dice;
-use crate::{Manifest, Step, build};
+use crate::build;
+use crate::build::BuildWorkload;
+use windlass_sim::{Manifest, Step};
 
 impl Dice {
     /// They draw from a stream of their own, so the rest of a seed's run does not depend on them.

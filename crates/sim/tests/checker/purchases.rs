@@ -2,6 +2,8 @@
 
 use windlass_model::{Resource, fixtures::labels};
 
+use windlass_scenarios::build::BuildGroup;
+
 use super::*;
 
 const TWICE: &str = "have room, or nodes on their way";

@@ -11,7 +11,7 @@ use windlass_model::{
     Toleration, TolerationOperator, Zone, fixtures, names,
 };
 
-use crate::{
+use windlass_sim::{
     Boot, ClaimTemplate, Fault, FaultKind, GroupSpec, Manifest, PdbRule, PdbSpec, Scenario, Step,
     Workload,
 };
@@ -24,37 +24,38 @@ pub const fn minutes(count: u64) -> Duration {
     seconds(60 * count)
 }
 
-impl Scenario {
-    pub fn lasting(duration: Duration) -> Self {
+#[easy_ext::ext(BuildScenario)]
+pub impl Scenario {
+    fn lasting(duration: Duration) -> Self {
         Self { duration, ..Self::default() }
     }
 
-    pub fn group(mut self, group: GroupSpec) -> Self {
+    fn group(mut self, group: GroupSpec) -> Self {
         self.groups.push(group);
         self
     }
 
     /// There from the start.
-    pub fn with(mut self, manifest: impl Into<Manifest>) -> Self {
+    fn with(mut self, manifest: impl Into<Manifest>) -> Self {
         self.objects.push(manifest.into());
         self
     }
 
-    pub fn at(mut self, time: Duration, step: Step) -> Self {
+    fn at(mut self, time: Duration, step: Step) -> Self {
         self.changes.push((time, step));
         self
     }
 
-    pub fn apply(self, time: Duration, manifest: impl Into<Manifest>) -> Self {
+    fn apply(self, time: Duration, manifest: impl Into<Manifest>) -> Self {
         self.at(time, Step::Apply(manifest.into()))
     }
 
     /// Scales a workload in the namespace `default`.
-    pub fn scale(self, time: Duration, name: &str, replicas: u32) -> Self {
+    fn scale(self, time: Duration, name: &str, replicas: u32) -> Self {
         self.at(time, Step::Scale { workload: deployment(name, 0, "").key(), replicas })
     }
 
-    pub fn fault(mut self, at: Duration, lasts: Duration, kind: FaultKind) -> Self {
+    fn fault(mut self, at: Duration, lasts: Duration, kind: FaultKind) -> Self {
         self.faults.push(Fault { at, lasts, kind });
         self
     }
@@ -70,28 +71,29 @@ pub fn group(id: &str, allocatable: &str) -> GroupSpec {
     }
 }
 
-impl GroupSpec {
-    pub fn sized(mut self, min: u32, desired: u32, max: u32) -> Self {
+#[easy_ext::ext(BuildGroup)]
+pub impl GroupSpec {
+    fn sized(mut self, min: u32, desired: u32, max: u32) -> Self {
         (self.group.min, self.group.desired, self.group.max) = (min, desired, max);
         self
     }
 
-    pub fn launching_directly(self) -> Self {
+    fn launching_directly(self) -> Self {
         Self { launches_directly: true, ..self }
     }
 
-    pub fn on_surplus(mut self, scale_in: windlass_model::ScaleIn) -> Self {
+    fn on_surplus(mut self, scale_in: windlass_model::ScaleIn) -> Self {
         self.group.scale_in = scale_in;
         self
     }
 
-    pub fn priced(mut self, per_hour: f64) -> Self {
+    fn priced(mut self, per_hour: f64) -> Self {
         self.group.options.price = Some(per_hour);
         self
     }
 
     /// `a` or `a,b,c`
-    pub fn in_zones(self, zones: &str) -> Self {
+    fn in_zones(self, zones: &str) -> Self {
         let zone = |name: &str| Zone {
             name: name.into(),
             labels: Labels::from_iter([(names::ZONE, name)]),
@@ -99,18 +101,18 @@ impl GroupSpec {
         self.with_template(|template| template.zones = zones.split(',').map(zone).collect())
     }
 
-    pub fn labelled(self, labels: &str) -> Self {
+    fn labelled(self, labels: &str) -> Self {
         self.with_template(|it| it.labels = it.labels.overlaid(&fixtures::labels(labels)))
     }
 
-    pub fn with_template(mut self, edit: impl FnOnce(&mut DeclaredTemplate)) -> Self {
+    fn with_template(mut self, edit: impl FnOnce(&mut DeclaredTemplate)) -> Self {
         if let Ok(template) = &mut self.group.template {
             edit(Arc::make_mut(template));
         }
         self
     }
 
-    pub fn with_boot(mut self, edit: impl FnOnce(&mut Boot)) -> Self {
+    fn with_boot(mut self, edit: impl FnOnce(&mut Boot)) -> Self {
         edit(&mut self.boot);
         self
     }
@@ -190,34 +192,35 @@ pub fn storage_class(name: &str) -> Object {
     })
 }
 
-impl Workload {
+#[easy_ext::ext(BuildWorkload)]
+pub impl Workload {
     fn with_pod(self, edit: impl FnOnce(Pod) -> Pod) -> Self {
         Self { pod: Arc::new(edit(Arc::unwrap_or_clone(self.pod))), ..self }
     }
 
-    pub fn shaped(self, edit: impl FnOnce(&mut Constraints)) -> Self {
+    fn shaped(self, edit: impl FnOnce(&mut Constraints)) -> Self {
         self.with_pod(|pod| pod.shaped(edit))
     }
 
-    pub fn resized(self, edit: impl FnOnce(&mut PodShape)) -> Self {
+    fn resized(self, edit: impl FnOnce(&mut PodShape)) -> Self {
         self.with_pod(|pod| pod.resized(edit))
     }
 
-    pub fn with_policy(self, edit: impl FnOnce(&mut EvictionPolicy)) -> Self {
+    fn with_policy(self, edit: impl FnOnce(&mut EvictionPolicy)) -> Self {
         self.with_pod(|pod| pod.with_policy(edit))
     }
 
-    pub fn with_priority(self, priority: i32) -> Self {
+    fn with_priority(self, priority: i32) -> Self {
         self.shaped(|shape| shape.priority = Some(priority))
     }
 
     /// Gives it a node selector.
-    pub fn selecting(self, labels: &str) -> Self {
+    fn selecting(self, labels: &str) -> Self {
         self.shaped(|shape| shape.node_selector = Selector::from(&fixtures::labels(labels)))
     }
 
     /// A hard spread rule with a `maxSkew` of 1.
-    pub fn spread_over(self, key: &str) -> Self {
+    fn spread_over(self, key: &str) -> Self {
         let rule = Spread {
             selector: Some(self.selector()),
             topology_key: key.into(),
@@ -230,30 +233,30 @@ impl Workload {
     }
 
     /// Anti-affinity to its own pods.
-    pub fn one_per(self, key: &str) -> Self {
+    fn one_per(self, key: &str) -> Self {
         let term = self.term(key);
         self.shaped(|shape| shape.anti_affinity.push(term))
     }
 
     /// Affinity to a node with one of `other`'s pods.
-    pub fn beside(self, other: &Self) -> Self {
+    fn beside(self, other: &Self) -> Self {
         self.shaped(|shape| shape.affinity.push(other.term(names::HOSTNAME)))
     }
 
     /// Affinity to a zone with one of `other`'s pods.
-    pub fn in_zone_of(self, other: &Self) -> Self {
+    fn in_zone_of(self, other: &Self) -> Self {
         self.shaped(|shape| shape.affinity.push(other.term(names::ZONE)))
     }
 
     /// Its pods tolerate every taint with this effect, or with any.
-    pub fn tolerating_all(self, effect: Option<TaintEffect>) -> Self {
+    fn tolerating_all(self, effect: Option<TaintEffect>) -> Self {
         let all =
             Toleration { operator: TolerationOperator::Exists, effect, ..Toleration::default() };
         self.shaped(|it| it.tolerations.push(all))
     }
 
     /// Its pods run, and never turn ready.
-    pub fn never_ready(self) -> Self {
+    fn never_ready(self) -> Self {
         Self { ready_after: minutes(1_000_000), ..self }
     }
 
@@ -267,7 +270,7 @@ impl Workload {
     }
 
     /// Gives each pod a claim of its own.
-    pub fn with_volume(mut self, class: &str) -> Self {
+    fn with_volume(mut self, class: &str) -> Self {
         let claim = Pvc {
             name: format!("data{}", self.claim_templates.len()).into(),
             class: Some(class.into()),
@@ -280,20 +283,20 @@ impl Workload {
     }
 
     /// Its pods take this long to stop, and have the grace period for it.
-    pub fn stopping_in(self, time: Duration) -> Self {
+    fn stopping_in(self, time: Duration) -> Self {
         Self { stop_after: time, ..self }
             .with_policy(|policy| policy.grace = policy.grace.max(time))
     }
 
     /// Changes what makes a Job fail.
-    pub fn failing(self, edit: impl FnOnce(&mut FailureRules)) -> Self {
+    fn failing(self, edit: impl FnOnce(&mut FailureRules)) -> Self {
         let mut rules = (*self.failure.job.rules).clone();
         edit(&mut rules);
         Self { failure: rules.into(), ..self }
     }
 
     /// A budget for its pods.
-    pub fn pdb(&self, rule: PdbRule) -> PdbSpec {
+    fn pdb(&self, rule: PdbRule) -> PdbSpec {
         PdbSpec {
             key: self.key(),
             selector: Some(self.selector()),
@@ -304,29 +307,5 @@ impl Workload {
 
     fn selector(&self) -> Selector {
         Selector::from(&self.pod.labels)
-    }
-}
-
-impl From<Object> for Manifest {
-    fn from(object: Object) -> Self {
-        Self::Object(object)
-    }
-}
-
-impl From<Pod> for Manifest {
-    fn from(pod: Pod) -> Self {
-        Self::Object(pod.into())
-    }
-}
-
-impl From<Workload> for Manifest {
-    fn from(workload: Workload) -> Self {
-        Self::Workload(workload)
-    }
-}
-
-impl From<PdbSpec> for Manifest {
-    fn from(pdb: PdbSpec) -> Self {
-        Self::Pdb(pdb)
     }
 }

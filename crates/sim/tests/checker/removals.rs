@@ -6,11 +6,8 @@ use windlass_model::{
 };
 
 use super::{History, on_n1, web};
-use crate::{
-    Fact, FaultKind, PdbRule, Portion,
-    Promise::ProtectedPods,
-    build::{self, deployment, seconds},
-};
+use windlass_scenarios::build::{self, BuildWorkload, deployment, seconds};
+use windlass_sim::{Fact, FaultKind, PdbRule, Portion, Promise::ProtectedPods};
 
 fn expendable(pod: Pod) -> Pod {
     pod.shaped(|it| it.priority = Some(-100))

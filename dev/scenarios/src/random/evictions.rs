@@ -8,10 +8,9 @@ use rand_chacha::ChaCha8Rng;
 use windlass_model::{DoNotDisrupt, FailureAction, FailureRules, SafeToEvict, names};
 
 use super::Dice;
-use crate::{
-    CallOff, NodeRef, PdbRule, PdbSpec, Portion, Step, Workload,
-    build::{self, minutes, on_disruption, on_exit_codes, seconds},
-};
+use crate::build::BuildWorkload;
+use crate::build::{self, minutes, on_disruption, on_exit_codes, seconds};
+use windlass_sim::{CallOff, NodeRef, PdbRule, PdbSpec, Portion, Step, Workload};
 
 impl Dice {
     /// They draw from a stream of their own, so the rest of a seed's run does not depend on them.

@@ -6,11 +6,9 @@ use windlass_model::{GroupId, Resource, names};
 use windlass_plan::{BufferSettings, Expander};
 
 use super::{Dice, STORM};
-use crate::{
-    Fault, FaultKind, KillPoint, Manifest, Step, Workload,
-    build::{self, minutes, seconds},
-    scenario::no_capacity,
-};
+use crate::build::{self, minutes, seconds};
+use crate::build::{BuildGroup, BuildWorkload};
+use windlass_sim::{Fault, FaultKind, KillPoint, Manifest, Step, Workload, no_capacity};
 
 /// Three seeds of each round have none.
 const ROUND: u64 = 12;

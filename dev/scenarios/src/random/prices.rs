@@ -4,7 +4,7 @@ use windlass_engine::Settings;
 use windlass_plan::{Expander, ReplacementSettings};
 
 use super::Dice;
-use crate::build::{self, seconds};
+use crate::build::{self, BuildGroup, seconds};
 
 impl Dice {
     /// Half of the runs get an empty group that is cheap, so that there is something to save.

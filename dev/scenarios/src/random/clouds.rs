@@ -3,7 +3,8 @@
 use windlass_model::ScaleIn;
 
 use super::Dice;
-use crate::{Fault, FaultKind, Step, build::seconds};
+use crate::build::seconds;
+use windlass_sim::{Fault, FaultKind, Step};
 
 impl Dice {
     /// Half of the runs have Cluster Autoscaler's policy on AWS, which is the hardest case.

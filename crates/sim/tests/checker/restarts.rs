@@ -4,7 +4,7 @@ use super::{
     pace::{start, with},
     *,
 };
-use crate::Damage;
+use windlass_sim::Damage;
 
 const DAMAGE: Fact = Fact::FaultBegan(FaultKind::DamagedState { damage: Damage::Garbage });
 

@@ -17,10 +17,9 @@ use windlass_model::{
 };
 use windlass_plan::{ReplacementSettings, ScaleDownSettings};
 
-use super::{Checker, Findings, Rule, RuleTally};
-use crate::{
-    Fact, FaultKind, Grow, Promise, Swap, Workload, Write,
-    build::{self, deployment, seconds},
+use windlass_scenarios::build::{self, BuildWorkload, deployment, seconds};
+use windlass_sim::{
+    Checker, Fact, FaultKind, Findings, Grow, Promise, Rule, RuleTally, Swap, Workload, Write,
 };
 
 /// It begins with the Ready nodes `n1` and `n2` in the group `g`, which has just been read.
@@ -569,7 +568,7 @@ fn a_swap_is_not_bought_again_after_a_restart() {
 
 fn with_room_for(count: u32) -> History {
     let (buffer, pod) = (deployment("spare", 0, "").key(), Arc::new(pod("spare", "cpu=3")));
-    History::new().then(Fact::Rooms(vec![crate::Room { buffer, pod, count }])).wait(200)
+    History::new().then(Fact::Rooms(vec![windlass_sim::Room { buffer, pod, count }])).wait(200)
 }
 
 #[test]

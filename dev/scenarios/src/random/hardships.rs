@@ -6,10 +6,9 @@ use rand_chacha::ChaCha8Rng;
 use windlass_model::{SafeToEvict, Taint, TaintEffect, names};
 
 use super::Dice;
-use crate::{
-    GroupSpec, NodeRef, PdbRule, PdbSpec, Portion, Step, Workload,
-    build::{self, minutes, seconds},
-};
+use crate::build::{self, minutes, seconds};
+use crate::build::{BuildGroup, BuildWorkload};
+use windlass_sim::{GroupSpec, NodeRef, PdbRule, PdbSpec, Portion, Step, Workload};
 
 const POOL: &str = "pool=hard";
 

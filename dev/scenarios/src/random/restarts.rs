@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::Dice;
-use crate::{CallStage, Damage, Fault, FaultKind, KillPoint, build::seconds};
+use crate::build::seconds;
+use windlass_sim::{CallStage, Damage, Fault, FaultKind, KillPoint};
 
 impl Dice {
     pub(super) fn add_state_faults(&mut self) {

@@ -19,11 +19,11 @@ use windlass_model::{
 };
 use windlass_plan::Expander;
 
-use crate::{
+use crate::build::{self, minutes, seconds};
+use crate::build::{BuildGroup, BuildWorkload};
+use windlass_sim::{
     Fault, FaultKind, GroupSpec, KillPoint, Latency, Listener, Manifest, NodeRef, PdbRule, Portion,
     Report, Scenario, Step, Workload,
-    build::{self, minutes, seconds},
-    runner::Runner,
 };
 
 /// Changes and faults begin within this time.
@@ -39,8 +39,7 @@ const UNMANAGED_ZONE: &str = "topology.kubernetes.io/zone=z1";
 pub fn run_random(seed: u64, listener: &mut dyn Listener) -> Report {
     let (scenario, settings) = random_scenario(seed);
     let changes = scenario.changes.iter().map(|(at, _)| *at);
-    let rest_after = changes.chain([STORM]).max();
-    Runner { scenario: &scenario, settings, rest_after, keep_history: false }.run(listener).report
+    windlass_sim::run_until_rest(&scenario, settings, changes.fold(STORM, Duration::max), listener)
 }
 
 pub fn random_scenario(seed: u64) -> (Scenario, Settings) {
