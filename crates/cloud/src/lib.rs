@@ -16,7 +16,9 @@ pub use examination::{
     Access, Depth, Examination, LaunchHistory, NearMiss, PastFailure, Permission,
 };
 pub use groups::{GroupWriteGuard, Groups, HeadStart, Shortfall, SizeRestored, Withdrawal};
-pub use port::{Cloud, Drained, LaunchRequest, Launched, Listing, Part, Quote, Replacement};
+pub use port::{
+    Cloud, Delivery, Drained, LaunchRequest, Launched, Listing, Part, Quote, Replacement,
+};
 pub use prices::{PRICES_LOADING, PriceBook, PriceCache, PriceFile, PriceNotice, PriceSurvey};
 pub use regions::Regions;
 pub use retry::Retry;

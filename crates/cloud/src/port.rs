@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use windlass_model::{CloudError, Group, GroupId, Instance, Node, Sym};
+use windlass_model::{CloudError, Group, GroupId, Instance, Interruption, Node, Sym};
 
 use crate::{Depth, Examination};
 
@@ -75,6 +75,32 @@ pub trait Cloud: Send + Sync {
         }
         Ok(())
     }
+
+    /// Waits for the next messages of the interruption queue, for at most 30 s. `None` if there is
+    /// no queue. A message comes again, and in any order, until it is acknowledged.
+    async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {
+        None
+    }
+
+    /// Takes the messages of a [`Delivery`] off the queue.
+    async fn acknowledge(&self, _receipts: &[String]) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    /// Lets the termination of a hooked instance go on. It is no error if it already has.
+    async fn complete_hook(&self, _group: &Group, _instance: &Sym) -> Result<(), CloudError> {
+        Ok(())
+    }
+}
+
+/// What one read of the interruption queue gave.
+#[derive(Clone, Debug, Default)]
+pub struct Delivery {
+    pub interruptions: Vec<Interruption>,
+    /// For each message that could not be understood, its id and what is wrong with it.
+    pub malformed: Vec<String>,
+    /// One for every message, whatever it held.
+    pub receipts: Vec<String>,
 }
 
 /// A group's price for one node and one hour, or why that could not be had.

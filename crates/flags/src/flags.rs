@@ -40,6 +40,11 @@ pub struct CloudFlags {
     pub static_instance_list: bool,
     pub regional: bool,
     pub price_file: Option<PathBuf>,
+    /// Names or URLs.
+    pub interruption_queues: Vec<String>,
+    pub lifecycle_hook: Option<String>,
+    /// `None` leaves it to each group.
+    pub zonal_shift: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

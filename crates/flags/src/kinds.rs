@@ -60,6 +60,7 @@ pub(crate) const PERIOD: Kind<Duration> = scalar!("DURATION", period);
 pub(crate) const TEXT: Kind<String> = scalar!("TEXT", word);
 pub(crate) const PROVIDER: Kind<String> = scalar!("NAME", word);
 pub(crate) const CLUSTER: Kind<Option<Sym>> = scalar!("NAME", optional);
+pub(crate) const NAME: Kind<Option<String>> = scalar!("NAME", optional);
 pub(crate) const URL: Kind<Option<String>> = scalar!("URL", optional);
 pub(crate) const FILE: Kind<Option<PathBuf>> = scalar!("FILE", optional);
 pub(crate) const NAMESPACE: Kind<Sym> = scalar!("NAME", object_name);
@@ -85,6 +86,11 @@ pub(crate) const WINDOWS: Kind<Vec<Window>> =
 pub(crate) const GPUS: Kind<Vec<(Sym, RangeInclusive<i64>)>> = list!("TYPE:MIN:MAX", gpus);
 pub(crate) const NAMES: Kind<Vec<Sym>> =
     Kind { placeholder: Some("NAME,NAME..."), store: store_names };
+/// A chart that has no queue may still pass the flag, with an empty value.
+pub(crate) const QUEUES: Kind<Vec<String>> = Kind {
+    placeholder: Some("NAME_OR_URL..."),
+    store: |queues, text| optional(text.trim()).map(|queue| queues.extend(queue)),
+};
 pub(crate) const REGIONS: Kind<Vec<String>> =
     Kind { placeholder: Some("REGION,REGION..."), store: store_regions };
 

@@ -49,7 +49,7 @@ pub(crate) struct Section {
     pub flags: &'static [Flag],
 }
 
-pub(crate) static SECTIONS: [&Section; 16] = [
+pub(crate) static SECTIONS: [&Section; 17] = [
     &process::CLOUD,
     &process::KUBERNETES,
     &scaling::SCALE_UP,
@@ -57,6 +57,7 @@ pub(crate) static SECTIONS: [&Section; 16] = [
     &scaling::BALANCING,
     &scaling::SCALE_DOWN,
     &scaling::REPLACEMENT,
+    &scaling::LIFECYCLE,
     &scaling::DRAIN,
     &scaling::HEALTH,
     &process::ELECTION,
@@ -70,7 +71,7 @@ pub(crate) static SECTIONS: [&Section; 16] = [
 
 /// Whether a flag bears on what is decided, and not on what is connected to or reported.
 pub(crate) fn shapes_decisions(name: &str) -> bool {
-    use scaling::{BALANCING, DRAIN, HEALTH, LIMITS, REPLACEMENT, SCALE_DOWN, SCALE_UP};
+    use scaling::{BALANCING, DRAIN, HEALTH, LIFECYCLE, LIMITS, REPLACEMENT, SCALE_DOWN, SCALE_UP};
     const ELSEWHERE: [&str; 6] = [
         "cloud-provider",
         "cluster-name",
@@ -79,7 +80,8 @@ pub(crate) fn shapes_decisions(name: &str) -> bool {
         "ignore-taint",
         "max-empty-bulk-delete",
     ];
-    let sections = [&SCALE_UP, &LIMITS, &BALANCING, &SCALE_DOWN, &REPLACEMENT, &DRAIN, &HEALTH];
+    let sections =
+        [&SCALE_UP, &LIMITS, &BALANCING, &SCALE_DOWN, &REPLACEMENT, &LIFECYCLE, &DRAIN, &HEALTH];
     ELSEWHERE.contains(&name)
         || sections.iter().flat_map(|it| it.flags).any(|flag| flag.name == name)
 }

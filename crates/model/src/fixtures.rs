@@ -154,6 +154,7 @@ pub fn group(id: &str, allocatable: &str) -> Group {
         options: GroupOptions::default(),
         launch_failure: None,
         launching: false,
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: false,
         scale_in: crate::ScaleIn::PicksVictims,

@@ -40,6 +40,7 @@ pub struct Group {
     pub scale_in: ScaleIn,
     /// The cloud says that it is replacing the group's instances.
     pub rolling: bool,
+    pub lifecycle: GroupLifecycle,
     /// The names of the clusters that the group is tagged for.
     pub clusters: Vec<Sym>,
     /// Problems with the group's set-up, each a sentence that names its fix.
@@ -81,6 +82,19 @@ impl Group {
     pub fn is_surging(&self) -> bool {
         self.rolling || (self.live_count() > self.desired && !self.keeps_surplus())
     }
+}
+
+/// What the cloud, or another system, does about a group's instances as they go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GroupLifecycle {
+    /// The zones that a zonal shift has moved away from, named as [`Instance::zone`] is.
+    pub shifted_zones: Vec<Sym>,
+    /// The terminating instances that the operator's `--lifecycle-hook` holds for us to drain.
+    pub hooked: Vec<Sym>,
+    /// Who drains the group's interrupted and terminating nodes in our place, such as `EKS`.
+    pub drained_by: Option<&'static str>,
+    /// The cloud launches a replacement by itself on a rebalance recommendation.
+    pub rebalances: bool,
 }
 
 /// What the cloud would do to a group's instances if a write of ours left the desired size below

@@ -9,6 +9,7 @@ mod duration;
 pub mod fixtures;
 mod group;
 mod intern;
+mod interruption;
 mod job;
 mod labels;
 pub mod names;
@@ -32,10 +33,11 @@ pub use buffer::{
 pub use cluster::{Change, ClusterState, Hosted, Kind, Object, ObjectKey};
 pub use duration::{DurationError, GoDuration, parse_duration};
 pub use group::{
-    CloudError, CloudErrorKind, DeclaredTemplate, Group, GroupId, GroupOptions, Instance,
-    InstanceState, LaunchFailure, Protections, ScaleIn, Zone, some_groups,
+    CloudError, CloudErrorKind, DeclaredTemplate, Group, GroupId, GroupLifecycle, GroupOptions,
+    Instance, InstanceState, LaunchFailure, Protections, ScaleIn, Zone, some_groups,
 };
 pub use intern::{Interned, Sym};
+pub use interruption::{Interruption, InterruptionKind};
 pub use jiff::Timestamp;
 pub use job::{Containers, FailureAction, FailureMatch, FailureRule, FailureRules, Job};
 pub use labels::Labels;

@@ -63,6 +63,7 @@ pub fn convert(
         launch_failure: None,
         launching: false,
         // A group has a status only while it is being deleted.
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: is_suspended(group, "Launch")
             || group.status().is_some_and(|status| status.starts_with("Delete")),

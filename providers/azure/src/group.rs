@@ -48,6 +48,7 @@ pub fn convert(
         options: declared.options,
         launch_failure: fleet.launch_failure,
         launching: set.is_busy(),
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: set.is_in_state("Deleting"),
         // Every change of the capacity is made on condition of the ETag.

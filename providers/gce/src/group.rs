@@ -38,6 +38,7 @@ pub fn convert(
         // Otherwise GCE lists an instance from the moment it is wanted, and with its own errors.
         launch_failure: bulk_failure(manager).filter(|_| live < manager.target_size as usize),
         launching: false,
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: false,
         // The target size is never set: instances are created and deleted by name.

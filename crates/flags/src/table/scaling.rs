@@ -162,6 +162,22 @@ pub(super) static REPLACEMENT: Section = Section {
     },
 };
 
+pub(super) static LIFECYCLE: Section = Section {
+    title: "Interruption, repair and upgrades",
+    inert: None,
+    flags: rows! {
+        /// On AWS, reads spot warnings, scheduled maintenance, state changes and lifecycle hooks
+        /// from this SQS queue. With `--aws-regions`, a name is looked for in every region.
+        "interruption-queue": QUEUES => cloud.interruption_queues;
+        /// On AWS, drains the nodes that the termination hook of this name holds, and then completes
+        /// the hook.
+        "lifecycle-hook": NAME => cloud.lifecycle_hook;
+        /// On AWS, leaves a zone alone while a zonal shift has moved away from it. Unless this is
+        /// given, shifts are read where they are turned on and the role may read them.
+        "enable-zonal-shift": OPTIONAL_SWITCH => cloud.zonal_shift;
+    },
+};
+
 pub(super) static DRAIN: Section = Section {
     title: "Drains",
     inert: None,

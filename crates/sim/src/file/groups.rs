@@ -81,6 +81,7 @@ pub fn read(field: &Field<'_>, members: &mut Members<'_>) -> Result<GroupSpec> {
         options: field.or("options", GroupOptions::default(), options)?,
         launch_failure: None,
         launching: false,
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: field.or("launchesSuspended", false, Field::boolean)?,
         scale_in: field

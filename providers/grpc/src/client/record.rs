@@ -70,6 +70,7 @@ impl Record {
             options: definition.options,
             launch_failure: details.launch_failure(),
             launching: details.launching,
+            lifecycle: Default::default(),
             takes_zone: false,
             launches_suspended: details.launches_suspended,
             scale_in: details.scale_in().into(),

@@ -70,6 +70,7 @@ fn group_with_everything(id: &str) -> Group {
         options,
         launch_failure: Some(LaunchFailure { at, error: error(CloudErrorKind::Quota) }),
         launching: true,
+        lifecycle: Default::default(),
         takes_zone: false,
         launches_suspended: true,
         scale_in: ScaleIn::AllProtected,
