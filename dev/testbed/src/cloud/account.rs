@@ -15,6 +15,10 @@ pub(super) struct GroupState {
     pub desired: usize,
     pub instances: Vec<String>,
     pub launches_fail: bool,
+    /// Of its launch template.
+    version: u32,
+    /// The version of each instance from before that one. moto gives them all the default version.
+    older: BTreeMap<String, u32>,
 }
 
 struct Activity {
@@ -23,7 +27,7 @@ struct Activity {
 }
 
 pub(super) struct Account {
-    moto: Moto,
+    pub moto: Moto,
     pub groups: BTreeMap<String, GroupState>,
     activities: Vec<Activity>,
     /// The answers to `LaunchInstances` by client token. Without this the call goes to moto, which
@@ -42,6 +46,8 @@ impl Account {
                 desired: instances.len(),
                 instances,
                 launches_fail: false,
+                version: 1,
+                older: BTreeMap::new(),
             };
             groups.insert(spec.name.clone(), state);
         }
@@ -86,8 +92,21 @@ impl Account {
         let (status, mut body) = self.moto.forward(region, Service::AutoScaling, params)?;
         for (name, group) in &self.groups {
             answers::set_desired_capacity(&mut body, name, group.desired);
+            for id in &group.instances {
+                let version = group.older.get(id).unwrap_or(&group.version);
+                answers::set_template_version(&mut body, id, *version);
+            }
         }
         Ok((status, body))
+    }
+
+    pub fn new_template_version(&mut self, name: &str) -> Result<()> {
+        let group = self.groups.get_mut(name).with_context(|| format!("no group {name}"))?;
+        for id in &group.instances {
+            group.older.entry(id.clone()).or_insert(group.version);
+        }
+        group.version += 1;
+        self.moto.add_template_version(&group.spec, group.version)
     }
 
     /// moto needs seconds to list every type, so a call for all of them gets those in use.

@@ -1,4 +1,4 @@
-//! The XML answers that the relay writes or corrects itself.
+//! The answers that the relay writes or corrects itself.
 
 use jiff::Timestamp;
 use reqwest::StatusCode;
@@ -25,6 +25,7 @@ pub(super) fn error(service: Service, status: StatusCode, code: &str, message: &
             format!("<ErrorResponse><Error><Type>Sender</Type>{detail}</Error></ErrorResponse>")
         }
         Service::Ec2 => format!("<Response><Errors><Error>{detail}</Error></Errors></Response>"),
+        Service::Sqs => serde_json::json!({"__type": code, "message": message}).to_string(),
     };
     (status, body)
 }
@@ -35,7 +36,7 @@ pub(super) fn invalid(message: &str) -> Answer {
 
 pub(super) fn throttled(service: Service) -> Answer {
     match service {
-        Service::AutoScaling | Service::Sts => {
+        Service::AutoScaling | Service::Sts | Service::Sqs => {
             error(service, StatusCode::BAD_REQUEST, "Throttling", "Rate exceeded")
         }
         Service::Ec2 => error(
@@ -49,7 +50,7 @@ pub(super) fn throttled(service: Service) -> Answer {
 
 pub(super) fn denied(service: Service, action: &str) -> Answer {
     let code = match service {
-        Service::AutoScaling | Service::Sts => "AccessDenied",
+        Service::AutoScaling | Service::Sts | Service::Sqs => "AccessDenied",
         Service::Ec2 => "UnauthorizedOperation",
     };
     error(
@@ -120,14 +121,24 @@ pub(super) fn launch_activity(id: usize, group: &Group, instance: Option<&str>) 
 /// Changes one group's desired capacity in moto's answer to `DescribeAutoScalingGroups`, if it is
 /// listed there.
 pub(super) fn set_desired_capacity(described: &mut String, group: &str, desired: usize) {
-    let value = || {
-        let group =
-            described.find(&format!("<AutoScalingGroupName>{group}</AutoScalingGroupName>"))?;
-        let start =
-            group + described[group..].find("<DesiredCapacity>")? + "<DesiredCapacity>".len();
-        Some(start..start + described[start..].find('<')?)
+    let group = format!("<AutoScalingGroupName>{group}</AutoScalingGroupName>");
+    set_next(described, &group, "<DesiredCapacity>", &desired.to_string());
+}
+
+/// The same for the launch template version of an instance.
+pub(super) fn set_template_version(described: &mut String, instance: &str, version: u32) {
+    let instance = format!("<InstanceId>{instance}</InstanceId>");
+    set_next(described, &instance, "<Version>", &version.to_string());
+}
+
+/// Replaces the text of the first `tag` after `mark`.
+fn set_next(xml: &mut String, mark: &str, tag: &str, text: &str) {
+    let range = || {
+        let mark = xml.find(mark)?;
+        let start = mark + xml[mark..].find(tag)? + tag.len();
+        Some(start..start + xml[start..].find('<')?)
     };
-    if let Some(value) = value() {
-        described.replace_range(value, &desired.to_string());
+    if let Some(range) = range() {
+        xml.replace_range(range, text);
     }
 }

@@ -4,6 +4,7 @@ mod account;
 mod answers;
 mod moto;
 mod provider;
+mod queue;
 mod relay;
 
 use std::collections::BTreeMap;
@@ -113,6 +114,11 @@ impl Cloud {
     /// From now on the relay serves `LaunchInstances`. Until then it fails as moto does.
     pub fn serve_launch_instances(&self) {
         lock(&self.relay).account.launches.get_or_insert_default();
+    }
+
+    /// Gives the group a new version of its launch template, which makes its instances outdated.
+    pub fn new_template_version(&self, group: &str) -> Result<()> {
+        lock(&self.relay).account.new_template_version(group)
     }
 
     /// Every call so far, oldest first.

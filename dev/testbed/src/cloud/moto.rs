@@ -30,6 +30,7 @@ pub(super) enum Service {
     AutoScaling,
     Ec2,
     Sts,
+    Sqs,
 }
 
 pub(super) struct Moto {
@@ -62,6 +63,10 @@ impl Moto {
         Ok(Self { http, _server: server, port })
     }
 
+    pub fn url(&self) -> String {
+        self.port.url("http")
+    }
+
     pub fn forward(
         &self,
         region: &str,
@@ -72,6 +77,7 @@ impl Moto {
             Service::AutoScaling => ("autoscaling", "2011-01-01"),
             Service::Ec2 => ("ec2", "2016-11-15"),
             Service::Sts => ("sts", "2011-06-15"),
+            Service::Sqs => ("sqs", "2012-11-05"),
         };
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.extend_pairs(params.iter().filter(|(key, _)| *key != "Version"))
@@ -81,7 +87,7 @@ impl Moto {
         let scope = format!("testbed/20260101/{region}/{name}/aws4_request");
         let response = self
             .http
-            .post(self.port.url("http"))
+            .post(self.url())
             .header(
                 AUTHORIZATION,
                 format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"),
@@ -92,22 +98,14 @@ impl Moto {
         Ok((response.status(), response.text()?))
     }
 
-    fn call(&self, region: &str, service: Service, params: &Params) -> Result<String> {
+    pub fn call(&self, region: &str, service: Service, params: &Params) -> Result<String> {
         let (status, body) = self.forward(region, service, params)?;
         ensure!(status.is_success(), "moto refused {params:?}: {body}");
         Ok(body)
     }
 
     pub fn create_group(&self, group: &Group) -> Result<()> {
-        let template = params([
-            ("Action", "CreateLaunchTemplate"),
-            ("LaunchTemplateName", &group.name),
-            ("LaunchTemplateData.ImageId", IMAGE),
-            ("LaunchTemplateData.InstanceType", group.machine.name),
-            ("LaunchTemplateData.BlockDeviceMapping.1.DeviceName", "/dev/xvda"),
-            ("LaunchTemplateData.BlockDeviceMapping.1.Ebs.VolumeSize", "100"),
-        ]);
-        self.call(group.region(), Service::Ec2, &template)?;
+        self.write_template("CreateLaunchTemplate", group)?;
         let mut create = params([
             ("Action", "CreateAutoScalingGroup"),
             ("AutoScalingGroupName", &group.name),
@@ -123,6 +121,30 @@ impl Moto {
             create.insert(format!("Tags.member.{number}.Value"), value.clone());
         }
         self.call(group.region(), Service::AutoScaling, &create).map(drop)
+    }
+
+    /// `version` is the next number.
+    pub fn add_template_version(&self, group: &Group, version: u32) -> Result<()> {
+        self.write_template("CreateLaunchTemplateVersion", group)?;
+        let update = params([
+            ("Action", "UpdateAutoScalingGroup"),
+            ("AutoScalingGroupName", &group.name),
+            ("LaunchTemplate.LaunchTemplateName", &group.name),
+            ("LaunchTemplate.Version", &version.to_string()),
+        ]);
+        self.call(group.region(), Service::AutoScaling, &update).map(drop)
+    }
+
+    fn write_template(&self, action: &str, group: &Group) -> Result<()> {
+        let template = params([
+            ("Action", action),
+            ("LaunchTemplateName", &group.name),
+            ("LaunchTemplateData.ImageId", IMAGE),
+            ("LaunchTemplateData.InstanceType", group.machine.name),
+            ("LaunchTemplateData.BlockDeviceMapping.1.DeviceName", "/dev/xvda"),
+            ("LaunchTemplateData.BlockDeviceMapping.1.Ebs.VolumeSize", "100"),
+        ]);
+        self.call(group.region(), Service::Ec2, &template).map(drop)
     }
 
     pub fn resize(&self, group: &Group, size: usize) -> Result<()> {

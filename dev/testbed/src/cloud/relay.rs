@@ -11,7 +11,7 @@ use reqwest::StatusCode;
 use super::account::Account;
 use super::answers::{self, Answer};
 use super::moto::{Params, Service};
-use super::{Call, Calls, Fault, REGION};
+use super::{Call, Calls, Fault, REGION, queue};
 use crate::lock;
 
 pub(super) struct Relay {
@@ -21,17 +21,26 @@ pub(super) struct Relay {
 }
 
 impl Relay {
+    /// Records a call, and gives the fault that strikes it.
+    pub fn admit(
+        &mut self,
+        region: &str,
+        action: &str,
+        group: Option<String>,
+        params: Params,
+    ) -> Option<Fault> {
+        let hit =
+            self.faults.iter().find(|(_, calls)| calls.include(region, action, group.as_deref()));
+        let fault = hit.map(|hit| hit.0);
+        self.calls.push(Call { action: action.to_owned(), group, params, fault });
+        fault
+    }
+
     /// `None` if the call is to hang.
     fn answer(&mut self, region: &str, service: Service, params: Params) -> Option<Answer> {
         let action = params.get("Action").cloned().unwrap_or_default();
         let group = self.account.group_named_by(&params);
-        let fault = self
-            .faults
-            .iter()
-            .find(|(_, calls)| calls.include(region, &action, group.as_deref()))
-            .map(|hit| hit.0);
-        self.calls.push(Call { action: action.clone(), group, params: params.clone(), fault });
-        match fault {
+        match self.admit(region, &action, group, params.clone()) {
             Some(Fault::Hang) => None,
             Some(Fault::Throttle) => Some(answers::throttled(service)),
             Some(Fault::Deny) => Some(answers::denied(service, &action)),
@@ -59,9 +68,14 @@ pub(super) async fn serve(
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
     // The scope reads KEY/DATE/REGION/SERVICE.
+    let region = signature.split('/').nth(2).unwrap_or(REGION).to_owned();
     let service = match signature.split('/').nth(3) {
         Some("ec2") => Service::Ec2,
         Some("sts") => Service::Sts,
+        Some("sqs") => {
+            let (status, body) = queue::pass_on(relay, region, &headers, body).await;
+            return (status, [(header::CONTENT_TYPE, "application/x-amz-json-1.0")], body);
+        }
         // moto has no price list, so the testbed is an account whose policy leaves it out.
         Some("pricing") => {
             let denial = r#"{"__type": "AccessDeniedException", "Message": "not authorized"}"#;
@@ -70,7 +84,6 @@ pub(super) async fn serve(
         }
         _ => Service::AutoScaling,
     };
-    let region = signature.split('/').nth(2).unwrap_or(REGION).to_owned();
     let params = form_urlencoded::parse(body.as_bytes()).into_owned().collect();
     match tokio::task::spawn_blocking(move || lock(&relay).answer(&region, service, params)).await {
         Ok(Some((status, body))) => (status, [(header::CONTENT_TYPE, "text/xml")], body),
