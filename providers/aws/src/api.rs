@@ -12,8 +12,11 @@ mod pricing;
 mod requirements;
 mod signed;
 mod spot;
+mod sqs;
+mod ssm;
 mod sts;
 mod transport;
+mod zonal_shift;
 
 use std::{
     collections::HashSet,
@@ -29,14 +32,16 @@ use windlass_model::{CloudError, CloudErrorKind, Timestamp};
 use windlass_provider::lock;
 
 pub use self::{
-    autoscaling::{ActivityPage, NAMES_PER_CONFIGURATION_CALL},
+    autoscaling::{ActivityPage, NAMES_PER_CONFIGURATION_CALL, TERMINATING},
     ec2::{Image, LaunchSpec, Market, TemplateRef, TemplateVersion, VALUES_PER_FILTER},
     eks::{Nodegroup, NodegroupRef},
     errors::lacks_permission,
     pricing::Product,
     requirements::{Requirements, Selection},
     spot::SpotPrices,
+    sqs::{Message, RECEIPTS_PER_CALL},
     transport::{Environment, is_url},
+    zonal_shift::Shift,
 };
 use self::{
     clock::CloudClock, credentials::CachedCredentials, permissions::Outcomes, transport::Endpoint,
@@ -44,8 +49,15 @@ use self::{
 use crate::{ConfigError, cloud_config::Override};
 
 const FOR_PRICES: [Action; 2] = [pricing::GET_PRODUCTS, spot::DESCRIBE_SPOT_PRICES];
+const FOR_IMAGE_PARAMETERS: [Action; 2] = [ssm::GET_PARAMETER, ec2::DESCRIBE_INSTANCES];
 /// Cluster Autoscaler's policy lacks these and is enough, so their failures are no cause to warn.
-const ADVISED: [Action; 2] = [autoscaling::LAUNCH, autoscaling::DESCRIBE_REFRESHES];
+const ADVISED: [Action; 5] = [
+    autoscaling::LAUNCH,
+    autoscaling::DESCRIBE_REFRESHES,
+    ssm::GET_PARAMETER,
+    ec2::DESCRIBE_INSTANCES,
+    ec2::DESCRIBE_ZONES,
+];
 
 pub type Observer = Box<dyn Fn(&str, &str, Duration) + Send + Sync>;
 
@@ -56,10 +68,22 @@ enum Service {
     Eks,
     Sts,
     Pricing,
+    Sqs,
+    Ssm,
+    ZonalShift,
 }
 
 impl Service {
-    const ALL: [Self; 5] = [Self::AutoScaling, Self::Ec2, Self::Eks, Self::Sts, Self::Pricing];
+    const ALL: [Self; 8] = [
+        Self::AutoScaling,
+        Self::Ec2,
+        Self::Eks,
+        Self::Sts,
+        Self::Pricing,
+        Self::Sqs,
+        Self::Ssm,
+        Self::ZonalShift,
+    ];
 
     /// Its name in IAM actions, signatures and `--cloud-config`.
     fn name(self) -> &'static str {
@@ -69,6 +93,9 @@ impl Service {
             Self::Eks => "eks",
             Self::Sts => "sts",
             Self::Pricing => "pricing",
+            Self::Sqs => "sqs",
+            Self::Ssm => "ssm",
+            Self::ZonalShift => "arc-zonal-shift",
         }
     }
 }
@@ -90,6 +117,16 @@ impl Action {
         Self { service, name, loss: Some(loss) }
     }
 
+    /// The same action, where its failure is told in another way or is no surprise.
+    const fn without_warning(self) -> Self {
+        Self { loss: None, ..self }
+    }
+
+    /// Its duration is that of the wait for a message, and says nothing about AWS.
+    fn is_long_poll(self) -> bool {
+        self.without_warning() == sqs::RECEIVE.without_warning()
+    }
+
     /// Cluster Autoscaler's dashboards know the listing of groups by another name.
     fn metric_label(self) -> &'static str {
         match self.name {
@@ -107,7 +144,8 @@ pub struct Api {
     /// Sends each request once.
     once: aws_sdk_autoscaling::Client,
     connector: Connector,
-    endpoints: [Endpoint; 5],
+    /// In the order of [`Service::ALL`].
+    endpoints: Vec<Endpoint>,
     credentials: CachedCredentials,
     clock: CloudClock,
     warned: Mutex<HashSet<(Action, CloudErrorKind)>>,
@@ -118,14 +156,10 @@ impl Api {
     pub async fn new(env: Environment, overrides: &[Override]) -> Result<Self, ConfigError> {
         let Environment { sdk, connector } = env;
         let region = transport::region(&sdk)?;
-        let endpoint = |service| Endpoint::resolve(service, &region, &sdk, overrides);
-        let endpoints = [
-            endpoint(Service::AutoScaling).await?,
-            endpoint(Service::Ec2).await?,
-            endpoint(Service::Eks).await?,
-            endpoint(Service::Sts).await?,
-            endpoint(Service::Pricing).await?,
-        ];
+        let mut endpoints = Vec::new();
+        for service in Service::ALL {
+            endpoints.push(Endpoint::resolve(service, &region, &sdk, overrides).await?);
+        }
         transport::warn_of_unused(overrides, &region);
         let credentials = CachedCredentials::new(credentials_provider(&sdk)?, &region);
         let clock = CloudClock::default();
@@ -163,7 +197,7 @@ impl Api {
         let credentials = self.credentials.get().await?;
         let started = Instant::now();
         let result = send(credentials).await;
-        if let Some(observe) = self.observer.get() {
+        if let Some(observe) = self.observer.get().filter(|_| !action.is_long_poll()) {
             let status = result.as_ref().map_or_else(errors::Failure::status, |_| "success");
             observe(action.metric_label(), status, started.elapsed());
         }

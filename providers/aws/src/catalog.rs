@@ -23,9 +23,10 @@ pub use self::cache::Lookup;
 use crate::{
     api::{
         Api, Image, LaunchSpec, NAMES_PER_CONFIGURATION_CALL, Nodegroup, NodegroupRef, Selection,
-        TemplateRef, TemplateVersion, VALUES_PER_FILTER,
+        Shift, TemplateRef, TemplateVersion, VALUES_PER_FILTER,
     },
     instance_types::{self, InstanceType},
+    outdated::Reading,
     placement::Placement,
     purchase::Purchase,
 };
@@ -35,6 +36,7 @@ const NEEDED: Duration = Duration::from_secs(4);
 const WELCOME: Duration = Duration::from_secs(1);
 
 /// How old an answer may get, by how fast the thing changes.
+const URGENT: Duration = Duration::from_secs(30);
 const CHANGING: Duration = Duration::from_mins(1);
 const STEADY: Duration = Duration::from_mins(6);
 const FIXED: Duration = Duration::from_hours(6);
@@ -48,13 +50,22 @@ pub struct Known {
     selections: Cache<Selection, Vec<String>>,
     types: Cache<String, InstanceType>,
     nodegroups: Cache<NodegroupRef, Nodegroup>,
+    /// The image that each SSM parameter names, and that each instance runs.
+    parameters: Cache<String, String>,
+    instance_images: Cache<String, String>,
+    /// By group.
+    termination_hooks: Cache<String, Vec<String>>,
+    /// By ARN.
+    shifts: Cache<String, Vec<Shift>>,
+    zones: Cache<(), Vec<(String, String)>>,
     built_in_types_only: bool,
     /// By group: its definition, and the types last seen running from that definition.
     pub seen_types: HashMap<String, (String, Vec<String>)>,
     /// By group, as last described.
     pub purchases: HashMap<String, Option<Purchase>>,
     pub placements: HashMap<String, Placement>,
-    /// The ids of the account's zones, by name, as instances have shown them.
+    pub readings: HashMap<String, Vec<Reading>>,
+    /// The ids of the account's zones, by name, as instances or EC2 have shown them.
     pub zone_ids: HashMap<String, String>,
 }
 
@@ -90,19 +101,54 @@ impl Known {
             lookup => lookup,
         }
     }
+
+    pub fn image_parameter(&mut self, name: &String) -> Lookup<String> {
+        self.parameters.get(name, CHANGING)
+    }
+
+    pub fn instance_image(&mut self, id: &String) -> Option<String> {
+        self.instance_images.get(id, FIXED).found()
+    }
+
+    pub fn termination_hooks(&mut self, group: &String) -> Option<Vec<String>> {
+        self.termination_hooks.get(group, CHANGING).found()
+    }
+
+    /// With the age of that answer.
+    pub fn shifts(&mut self, arn: &String) -> Option<(Vec<Shift>, Duration)> {
+        Some((self.shifts.get(arn, URGENT).found()?, self.shifts.as_of(arn)?.elapsed()))
+    }
+
+    pub fn complete_zone_ids(&mut self) {
+        self.zone_ids.extend(self.zones.get(&(), FIXED).found().into_iter().flatten());
+    }
+
+    pub fn template_as_of(&self, of: &TemplateRef) -> Option<Instant> {
+        self.templates.as_of(of)
+    }
+
+    pub fn parameter_as_of(&self, name: &String) -> Option<Instant> {
+        self.parameters.as_of(name)
+    }
+
+    pub fn nodegroup_as_of(&self, of: &NodegroupRef) -> Option<Instant> {
+        self.nodegroups.as_of(of)
+    }
 }
 
 pub struct Catalog {
     api: Arc<Api>,
     known: Mutex<Known>,
     fetched: watch::Sender<()>,
+    /// By `--enable-zonal-shift`.
+    shifts_are_wanted: bool,
 }
 
 /// Picks one of the caches.
 type Shelf<K, V> = fn(&mut Known) -> &mut Cache<K, V>;
 
 impl Catalog {
-    pub fn new(api: Arc<Api>, built_in_types_only: bool) -> Arc<Self> {
+    pub fn new(api: Arc<Api>, built_in_types_only: bool, shifts_are_wanted: bool) -> Arc<Self> {
         let known = Known {
             templates: Cache::new(NEEDED),
             configurations: Cache::new(NEEDED),
@@ -110,13 +156,24 @@ impl Catalog {
             selections: Cache::new(NEEDED),
             types: Cache::new(WELCOME),
             nodegroups: Cache::new(NEEDED),
+            parameters: Cache::new(NEEDED),
+            instance_images: Cache::new(Duration::ZERO),
+            termination_hooks: Cache::new(WELCOME),
+            shifts: if shifts_are_wanted { Cache::new(Duration::ZERO) } else { Cache::unbidden() },
+            zones: Cache::unbidden(),
             built_in_types_only,
             seen_types: HashMap::new(),
             purchases: HashMap::new(),
             placements: HashMap::new(),
+            readings: HashMap::new(),
             zone_ids: HashMap::new(),
         };
-        Arc::new(Self { api, known: Mutex::new(known), fetched: watch::Sender::new(()) })
+        Arc::new(Self {
+            api,
+            known: Mutex::new(known),
+            fetched: watch::Sender::new(()),
+            shifts_are_wanted,
+        })
     }
 
     /// Runs `build` on what is known, and again as the answers that it lacked come in, since one
@@ -143,6 +200,11 @@ impl Catalog {
         known.seen_types.retain(|group, _| keep(group));
         known.purchases.retain(|group, _| keep(group));
         known.placements.retain(|group, _| keep(group));
+        known.readings.retain(|group, _| keep(group));
+    }
+
+    pub fn readings(&self, group: &str) -> Vec<Reading> {
+        lock(&self.known).readings.get(group).cloned().unwrap_or_default()
     }
 
     pub fn placement(&self, group: &str) -> Placement {
@@ -178,6 +240,26 @@ impl Catalog {
                 let api = &this.api;
                 let fetch = |key| async move { api.nodegroup(&key).await };
                 this.singly(|known| &mut known.nodegroups, keys, fetch).await;
+            }),
+            self.start(&mut known.parameters, async |this, names| {
+                let fetch = |name| this.api.image_parameter(name);
+                this.singly(|known| &mut known.parameters, names, fetch).await;
+            }),
+            self.start(&mut known.instance_images, async |this, ids| {
+                let (fetch, size) = (|batch| this.api.instance_images(batch), VALUES_PER_FILTER);
+                this.in_batches(|known| &mut known.instance_images, ids, size, fetch).await;
+            }),
+            self.start(&mut known.termination_hooks, async |this, groups| {
+                let api = &this.api;
+                let fetch = |group: String| async move { api.termination_hooks(&group).await };
+                this.singly(|known| &mut known.termination_hooks, groups, fetch).await;
+            }),
+            self.start(&mut known.shifts, async |this, arns| {
+                let fetch = |arn| this.api.shifts(arn, this.shifts_are_wanted);
+                this.singly(|known| &mut known.shifts, arns, fetch).await;
+            }),
+            self.start(&mut known.zones, async |this, keys| {
+                this.singly(|known| &mut known.zones, keys, |()| this.api.zones()).await;
             }),
         ];
         waits.into_iter().max().flatten()

@@ -6,23 +6,29 @@ use async_trait::async_trait;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use futures::future::try_join;
 use windlass_cloud::{
-    Cloud, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Quote, Replacement,
+    Cloud, Delivery, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Quote,
+    Replacement,
 };
-use windlass_model::{CloudError, Group, GroupId, Instance, InstanceState};
+use windlass_model::{CloudError, Group, GroupId, Instance, InstanceState, Sym};
 use windlass_provider::{Missing, check_grow, check_withdrawal};
 
 use crate::{
-    Config, ConfigError,
+    Config, ConfigError, LifecycleConfig,
     api::{Api, Environment},
     catalog::{Catalog, Known},
     cloud_config,
     discovery::Discovery,
-    examination, group,
+    examination::{self, Followed},
+    group,
+    hooks::Hook,
     launch_instances::LaunchInstances,
     launches::Launches,
+    outdated::Suspects,
     prices::Prices,
+    queue::Queue,
     refreshes::Refreshes,
     termination::Terminations,
+    zonal_shift,
 };
 
 pub struct AwsCloud {
@@ -33,6 +39,10 @@ pub struct AwsCloud {
     launch_instances: LaunchInstances,
     terminations: Terminations,
     refreshes: Refreshes,
+    suspects: Suspects,
+    queue: Option<Queue>,
+    hook: Option<Hook>,
+    zonal_shift: Option<bool>,
     prices: Prices,
     /// The groups named by `--nodes` that the last listing did not find.
     missing: Missing,
@@ -42,21 +52,34 @@ pub struct AwsCloud {
 type Described = BTreeMap<String, AutoScalingGroup>;
 
 impl AwsCloud {
+    /// For the groups alone, with no queue, hook or zonal shift.
+    pub async fn connect(config: Config) -> Result<Self, ConfigError> {
+        let nothing = LifecycleConfig { zonal_shift: Some(false), ..LifecycleConfig::default() };
+        Self::connect_with(config, nothing).await
+    }
+
     /// Reads the configuration and the environment. It calls no AWS API, though it asks instance
     /// metadata for the region if nothing else gives one.
-    pub async fn connect(config: Config) -> Result<Self, ConfigError> {
+    pub async fn connect_with(
+        config: Config,
+        lifecycle: LifecycleConfig,
+    ) -> Result<Self, ConfigError> {
         let environment = Environment::load(config.region.clone());
-        Self::connect_in(environment, config).await
+        Self::connect_in(environment, config, lifecycle).await
     }
 
     pub(crate) async fn connect_in(
         environment: impl Future<Output = Result<Environment, ConfigError>>,
         config: Config,
+        lifecycle: LifecycleConfig,
     ) -> Result<Self, ConfigError> {
         let discovery = Discovery::new(&config)?;
         let overrides = config.cloud_config.as_deref().map(cloud_config::read).transpose()?;
         let api = Arc::new(Api::new(environment.await?, &overrides.unwrap_or_default()).await?);
-        let catalog = Catalog::new(api.clone(), config.use_static_instance_list);
+        let LifecycleConfig { queue, hook, zonal_shift } = lifecycle;
+        let queue = queue.map(|address| Queue::new(address, &api.region)).transpose()?;
+        let catalog =
+            Catalog::new(api.clone(), config.use_static_instance_list, zonal_shift == Some(true));
         Ok(Self {
             api,
             discovery,
@@ -65,6 +88,10 @@ impl AwsCloud {
             launch_instances: LaunchInstances::default(),
             terminations: Terminations::default(),
             refreshes: Refreshes::default(),
+            suspects: Suspects::default(),
+            queue,
+            hook: hook.map(Hook::new),
+            zonal_shift,
             prices: Prices::new(),
             missing: Missing::default(),
         })
@@ -88,6 +115,18 @@ impl AwsCloud {
         for group in &mut listing.groups {
             group.takes_zone = self.catalog.placement(&group.id).takes_any_zone()
                 && !self.launch_instances.is_paused(&group.id);
+            self.suspects.note(group);
+        }
+        listing
+    }
+
+    /// Adds what is known of instance refreshes, without a call.
+    fn conclude(&self, mut listing: Listing) -> Listing {
+        self.refreshes.annotate(&mut listing.groups);
+        for group in &mut listing.groups {
+            let mut readings = self.catalog.readings(&group.id);
+            readings.push(self.refreshes.reading(&group.id));
+            self.suspects.judge(group, &readings);
         }
         listing
     }
@@ -96,7 +135,14 @@ impl AwsCloud {
         let mut listing = Listing::default();
         for (name, it) in described {
             match group::convert(it, self.discovery.named.get(name), &self.api.region, known) {
-                Ok(group) => listing.groups.push(group),
+                Ok(mut group) => {
+                    if let Some(hook) = &self.hook {
+                        group.lifecycle.hooked = hook.held(it, known);
+                    }
+                    group.lifecycle.shifted_zones =
+                        zonal_shift::shifted_zones(it, self.zonal_shift, self.api.now(), known);
+                    listing.groups.push(group);
+                }
                 Err(error) => listing.unreadable.push((name.as_str().into(), error)),
             }
         }
@@ -121,22 +167,25 @@ impl Cloud for AwsCloud {
         let described = self.managed(tagged.into_iter().chain(named));
         self.warn_of_missing(names, &described);
         self.catalog.forget_groups_but(|name| described.contains_key(name));
-        let mut listing = self.listing(&described).await;
+        self.suspects.forget_groups_but(|name| described.contains_key(name));
+        if let Some(hook) = &self.hook {
+            hook.forget_all_but(described.values());
+        }
+        let listing = self.listing(&described).await;
         self.refreshes.update(&self.api, &listing.groups).await;
-        self.refreshes.annotate(&mut listing.groups);
-        Ok(listing)
+        Ok(self.conclude(listing))
     }
 
     async fn read_groups(&self, ids: &[GroupId]) -> Result<Listing, CloudError> {
         let names: Vec<String> = ids.iter().map(ToString::to_string).collect();
         let described = self.managed(self.api.groups_named(&names).await?);
-        let mut listing = self.listing(&described).await;
-        self.refreshes.annotate(&mut listing.groups);
-        Ok(listing)
+        Ok(self.conclude(self.listing(&described).await))
     }
 
     async fn examine(&self, groups: &[Group], depth: Depth) -> Examination {
-        examination::examine(&self.api, &self.discovery, groups, depth).await
+        let (queue, hook) = (self.queue.as_ref(), self.hook.as_ref());
+        let followed = Followed { queue, hook, zonal_shift: self.zonal_shift };
+        examination::examine(&self.api, &self.discovery, followed, groups, depth).await
     }
 
     async fn prices(&self, groups: &[Group]) -> Vec<Quote> {
@@ -192,5 +241,19 @@ impl Cloud for AwsCloud {
         let ids: Vec<_> = live.map(|it| it.instance.id.as_str()).collect();
         self.launches.note_shrink(&group.id, &ids);
         self.terminations.end(&self.api, group, &ids).await
+    }
+
+    async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {
+        Some(self.queue.as_ref()?.receive(&self.api).await)
+    }
+
+    async fn acknowledge(&self, receipts: &[String]) -> Result<(), CloudError> {
+        let Some(queue) = &self.queue else { return Ok(()) };
+        queue.acknowledge(&self.api, receipts).await
+    }
+
+    async fn complete_hook(&self, group: &Group, instance: &Sym) -> Result<(), CloudError> {
+        let Some(hook) = &self.hook else { return Ok(()) };
+        hook.complete(&self.api, group, instance).await
     }
 }

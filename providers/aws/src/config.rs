@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use windlass_model::StaticGroup;
 
+use crate::{HookName, QueueAddress};
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub static_groups: Vec<StaticGroup>,
@@ -15,6 +17,15 @@ pub struct Config {
     pub region: Option<String>,
 }
 
+/// What is followed besides the groups themselves.
+#[derive(Clone, Debug, Default)]
+pub struct LifecycleConfig {
+    pub queue: Option<QueueAddress>,
+    pub hook: Option<HookName>,
+    /// `None` leaves it to each group.
+    pub zonal_shift: Option<bool>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error(
@@ -22,6 +33,22 @@ pub enum ConfigError {
          asg:tag=KEY=VALUE, with commas between tags"
     )]
     Discovery { spec: String, problem: &'static str },
+    /// It does not quote the value, which may be a URL with a password.
+    #[error(
+        "--interruption-queue is neither a queue's name nor its URL: write up to 80 letters, \
+         digits, hyphens and underscores, or https://sqs.REGION.amazonaws.com/ACCOUNT/NAME"
+    )]
+    Queue,
+    #[error(
+        "--interruption-queue is a queue in {theirs}, but the groups are in {ours}: give a queue \
+         in {ours}"
+    )]
+    QueueRegion { theirs: String, ours: String },
+    #[error(
+        "--lifecycle-hook={0:?} is not a hook's name: write up to 255 letters, digits, hyphens, \
+         underscores and slashes"
+    )]
+    Hook(String),
     #[error("{setting} {path:?}: {problem}")]
     File { setting: &'static str, path: PathBuf, problem: String },
     #[error("{0}")]
@@ -47,6 +74,9 @@ pub enum ConfigError {
 impl ConfigError {
     /// Whether the mistake is in the command line itself.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::Discovery { .. })
+        matches!(
+            self,
+            Self::Discovery { .. } | Self::Queue | Self::QueueRegion { .. } | Self::Hook(_)
+        )
     }
 }

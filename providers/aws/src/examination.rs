@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use futures::{StreamExt, stream};
-use windlass_cloud::{Depth, Examination, LaunchHistory, NearMiss, PastFailure};
+use windlass_cloud::{Depth, Examination, LaunchHistory, NearMiss, PastFailure, Permission};
 use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Sym, Timestamp};
 use windlass_provider::{TagGap, is_similar};
 
@@ -12,30 +12,68 @@ use crate::{
     api::Api,
     discovery::Discovery,
     group,
+    hooks::Hook,
     launches::{Attempt, Outcome},
-    tags,
+    queue::Queue,
+    tags, zonal_shift,
 };
 
 const GROUPS_AT_ONCE: usize = 4;
 const THROTTLE_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 
+pub struct Followed<'a> {
+    pub queue: Option<&'a Queue>,
+    pub hook: Option<&'a Hook>,
+    pub zonal_shift: Option<bool>,
+}
+
 pub async fn examine(
     api: &Api,
     discovery: &Discovery,
+    followed: Followed<'_>,
     groups: &[Group],
     depth: Depth,
 ) -> Examination {
-    let mut found = Examination::default();
+    // If this fails, so does the listing, which says why.
+    let all = api.all_groups().await.unwrap_or_default();
+    let mut found = Examination { near_misses: near_misses(discovery, &all), ..Default::default() };
     if depth != Depth::Discovery {
         let reads: Vec<_> = groups.iter().map(|group| history(api, group.id.clone())).collect();
         let histories = stream::iter(reads).buffered(GROUPS_AT_ONCE).collect::<Vec<_>>();
-        let (identity, histories) = tokio::join!(api.identity(), histories);
+        let managed: Vec<_> = all.iter().filter(|it| discovery.manages(it)).collect();
+        let more = followed.permissions(api, &managed, depth == Depth::Full);
+        let (identity, histories, more) = tokio::join!(api.identity(), histories, more);
         (found.identities, found.histories) = (vec![identity], histories);
-        found.permissions = api.permissions().await;
+        found.permissions = [api.permissions().await, more].concat();
     }
-    // If this fails, so does the listing, which says why.
-    found.near_misses = near_misses(discovery, &api.all_groups().await.unwrap_or_default());
     found
+}
+
+impl Followed<'_> {
+    /// Unless it `acts`, the controller neither reads the queue nor completes a hook.
+    async fn permissions(
+        &self,
+        api: &Api,
+        groups: &[&AutoScalingGroup],
+        acts: bool,
+    ) -> Vec<Permission> {
+        let mut found = Vec::new();
+        if let Some(queue) = self.queue {
+            found.extend(api.queue_permissions(&queue.address, acts).await);
+        }
+        if let Some(hook) = self.hook {
+            let names: Vec<_> = groups.iter().map(|it| group::name(it)).collect();
+            found.extend(api.hook_permissions(hook.name(), &names, acts).await);
+        }
+        if self.zonal_shift != Some(false) {
+            let mut arns: Vec<_> =
+                groups.iter().flat_map(|it| zonal_shift::resources(it, self.zonal_shift)).collect();
+            arns.sort();
+            arns.dedup();
+            found.extend(api.shift_permissions(arns, self.zonal_shift == Some(true)).await);
+        }
+        found
+    }
 }
 
 async fn history(api: &Api, group: GroupId) -> (GroupId, Result<LaunchHistory, CloudError>) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use aws_sdk_autoscaling::types::{self as aws, AutoScalingGroup};
 use windlass_model::{
-    CloudError, CloudErrorKind, Group, Instance, InstanceState, ScaleIn, StaticGroup, Sym, names,
+    CloudError, CloudErrorKind, Group, GroupLifecycle, Instance, InstanceState, ScaleIn,
+    StaticGroup, Sym, names,
 };
 use windlass_provider::Declared;
 
@@ -12,6 +13,7 @@ use crate::{
     api::{Nodegroup, NodegroupRef},
     catalog::{Known, Lookup},
     machine::{self, Launch, Machines},
+    outdated::Reading,
     placement::Placement,
     purchase::Purchase,
     tags, template,
@@ -21,7 +23,7 @@ pub fn name(group: &AutoScalingGroup) -> &str {
     group.auto_scaling_group_name().unwrap_or_default()
 }
 
-/// Everything but what scaling activities tell.
+/// Everything but what scaling activities, refreshes, hooks and zonal shifts tell.
 pub fn convert(
     group: &AutoScalingGroup,
     limits: Option<&StaticGroup>,
@@ -34,12 +36,17 @@ pub fn convert(
     known.placements.insert(name(group).into(), Placement::of(group));
     let zones = template::zones(group, &mut known.zone_ids);
     let instances: Vec<_> =
-        group.instances().iter().filter_map(|it| instance(group, it, &launches)).collect();
+        group.instances().iter().filter_map(|it| instance(group, it, &launches, known)).collect();
+    let managed = nodegroup_of(group);
 
     let mut declared = Declared::default();
     tags::declare(&mut declared, tags::all(group));
     let has_outdated = instances.iter().any(|instance| instance.outdated);
-    let nodegroup = read_nodegroup(group, has_outdated, &mut declared, known);
+    let nodegroup = read_nodegroup(managed.as_ref(), has_outdated, &mut declared, known);
+    let mut readings = machine::readings(&launches, known);
+    let of_eks = |it| Reading::of("eks:DescribeNodegroup", known.nodegroup_as_of(it));
+    readings.extend(managed.as_ref().map(of_eks));
+    known.readings.insert(name(group).into(), readings);
     let eks = nodegroup.as_ref().ok().and_then(Option::as_ref);
     let machines = machines(group, &launches, eks, &declared, known);
 
@@ -47,9 +54,13 @@ pub fn convert(
     warnings.extend(machines.iter().flat_map(|machines| template::warnings(machines, &declared)));
     warnings.extend(rebalance_warning(group));
     warnings.extend(limits.and_then(|limits| limits_warning(limits, min, max)));
-    let rolling = eks.is_some_and(Nodegroup::is_updating);
+    let rolling = eks.is_some_and(Nodegroup::is_updating)
+        || group
+            .instances()
+            .iter()
+            .any(|it| lifecycle_state(it).starts_with("ReplacingRootVolume"));
     let template = nodegroup.and(machines).and_then(|machines| {
-        let machine = machine::fingerprint(&launches);
+        let machine = machine::fingerprint(group, &launches);
         template::build(machine, &machines, &declared, region, &zones)
     });
     Ok(Group {
@@ -62,9 +73,13 @@ pub fn convert(
         options: declared.options,
         launch_failure: None,
         launching: false,
-        // A group has a status only while it is being deleted.
-        lifecycle: Default::default(),
+        lifecycle: GroupLifecycle {
+            drained_by: managed.map(|_| "EKS"),
+            rebalances: group.capacity_rebalance() == Some(true),
+            ..GroupLifecycle::default()
+        },
         takes_zone: false,
+        // A group has a status only while it is being deleted.
         launches_suspended: is_suspended(group, "Launch")
             || group.status().is_some_and(|status| status.starts_with("Delete")),
         scale_in: scale_in(group),
@@ -92,10 +107,13 @@ fn sizes(group: &AutoScalingGroup) -> Result<(u32, u32, u32), CloudError> {
     Ok((count(group.min_size)?, count(group.max_size)?, count(group.desired_capacity)?))
 }
 
+pub fn lifecycle_state(instance: &aws::Instance) -> &str {
+    instance.lifecycle_state().map_or("", |state| state.as_str())
+}
+
 /// `None` for an instance that does not count towards the desired size and is not ours to end.
 fn state(instance: &aws::Instance) -> Option<InstanceState> {
-    let lifecycle = instance.lifecycle_state().map_or("", |state| state.as_str());
-    match lifecycle.split(':').next()? {
+    match lifecycle_state(instance).split(':').next()? {
         "Pending" => Some(InstanceState::Creating),
         "Terminating" | "Terminated" => Some(InstanceState::Deleting),
         "Warmed" | "Standby" | "EnteringStandby" | "Detaching" | "Detached" => None,
@@ -130,6 +148,7 @@ fn instance(
     group: &AutoScalingGroup,
     instance: &aws::Instance,
     launches: &[Launch],
+    known: &mut Known,
 ) -> Option<Instance> {
     let id = instance.instance_id()?;
     let zone = instance.availability_zone();
@@ -141,24 +160,25 @@ fn instance(
         // Protecting every instance is the usual way to leave scale-in to the autoscaler alone.
         protected: instance.protected_from_scale_in() == Some(true)
             && group.new_instances_protected_from_scale_in() != Some(true),
-        outdated: machine::is_outdated(instance, launches),
+        outdated: machine::is_outdated(group, instance, launches, known),
     })
+}
+
+fn nodegroup_of(group: &AutoScalingGroup) -> Option<NodegroupRef> {
+    let tag = |key| tags::value(group, key).filter(|value| !value.is_empty()).map(String::from);
+    Some(NodegroupRef { cluster: tag(tags::EKS_CLUSTER)?, name: tag(tags::EKS_NODEGROUP)? })
 }
 
 /// Fails only while the answer is awaited: a template without its taints would launch wrong nodes.
 fn read_nodegroup(
-    group: &AutoScalingGroup,
+    reference: Option<&NodegroupRef>,
     has_outdated: bool,
     declared: &mut Declared,
     known: &mut Known,
 ) -> Result<Option<Nodegroup>, String> {
-    let tag = |key| tags::value(group, key).filter(|value| !value.is_empty());
-    let (Some(cluster), Some(name)) = (tag(tags::EKS_CLUSTER), tag(tags::EKS_NODEGROUP)) else {
-        return Ok(None);
-    };
+    let Some(reference @ NodegroupRef { name, .. }) = reference else { return Ok(None) };
     declared.labels.push((template::NODEGROUP_LABEL.into(), name.into()));
-    let reference = NodegroupRef { cluster: cluster.into(), name: name.into() };
-    match known.nodegroup(&reference, has_outdated) {
+    match known.nodegroup(reference, has_outdated) {
         Lookup::Pending => Err(format!("its EKS node group {name:?} is being read")),
         lookup => Ok(lookup.found().inspect(|found| template::declare_nodegroup(declared, found))),
     }
@@ -185,8 +205,9 @@ fn machines(
 
 /// The types that today's definition has launched, remembered past the last instance.
 fn types_seen(group: &AutoScalingGroup, launches: &[Launch], known: &mut Known) -> Vec<String> {
-    let definition = machine::fingerprint(launches);
-    let current = group.instances().iter().filter(|it| !machine::is_outdated(it, launches));
+    let definition = machine::fingerprint(group, launches);
+    let current =
+        group.instances().iter().filter(|it| !machine::is_outdated(group, it, launches, known));
     let mut running: Vec<String> = current.filter_map(|it| it.instance_type.clone()).collect();
     running.sort();
     running.dedup();

@@ -12,25 +12,31 @@ mod discovery;
 mod estimate;
 mod examination;
 mod group;
+mod hooks;
 mod instance_types;
 mod launch_error;
 mod launch_instances;
 mod launches;
 mod machine;
+mod outdated;
 mod pause;
 mod placement;
 mod prices;
 mod purchase;
+mod queue;
 mod refreshes;
 mod tags;
 mod template;
 mod termination;
 #[cfg(test)]
 mod tests;
+mod zonal_shift;
 
 pub use cloud::AwsCloud;
-pub use config::{Config, ConfigError};
+pub use config::{Config, ConfigError, LifecycleConfig};
+pub use hooks::HookName;
 pub use instance_types::instance_type_table;
+pub use queue::QueueAddress;
 
 /// The Node label that names a node's kind of GPU.
 pub const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";

@@ -1,5 +1,7 @@
 //! Works out which machines a group launches, from as much of its definition as can be read.
 
+use std::collections::{BTreeSet, HashSet};
+
 use aws_sdk_autoscaling::types::{
     AutoScalingGroup, Instance, LaunchTemplateOverrides, LaunchTemplateSpecification,
 };
@@ -9,6 +11,7 @@ use crate::{
     api::{Image, LaunchSpec, Market, Requirements, Selection, TemplateRef},
     catalog::{Known, Lookup},
     instance_types::InstanceType,
+    outdated::Reading,
 };
 
 /// One way in which a group can launch. A mixed instances policy has one for each override.
@@ -18,6 +21,8 @@ pub struct Launch {
     instance_type: Option<String>,
     requirements: Option<Requirements>,
     image: Option<String>,
+    /// What `image` stands for today, if it names an SSM parameter.
+    resolved_image: Option<Lookup<String>>,
 }
 
 enum Source {
@@ -66,8 +71,10 @@ pub fn launches(group: &AutoScalingGroup, known: &mut Known) -> Vec<Launch> {
             instance_type: text(it.instance_type()),
             requirements: it.instance_requirements().map(Requirements::from),
             image: text(it.image_id()),
+            resolved_image: None,
         };
         launch.inherit();
+        launch.resolved_image = launch.parameter().map(|name| known.image_parameter(&name));
         Some(launch)
     };
     overrides.iter().filter_map(launch).collect()
@@ -84,30 +91,49 @@ fn text(field: Option<&str>) -> Option<String> {
 }
 
 /// Text that changes whenever new machines would differ.
-pub fn fingerprint(launches: &[Launch]) -> String {
-    let mut parts: Vec<_> = launches.iter().map(Launch::title).collect();
-    parts.dedup();
-    parts.extend(launches.iter().filter_map(|launch| launch.instance_type.clone()));
-    parts.extend(launches.iter().filter_map(|launch| {
-        let least = launch.requirements.as_ref()?.least(false);
-        Some(format!("{}+ vCPUs {}+ MiB", least.vcpus, least.memory_mib))
+pub fn fingerprint(group: &AutoScalingGroup, launches: &[Launch]) -> String {
+    let mut parts: Vec<_> = launches.iter().flat_map(Launch::traits).collect();
+    let policy = group.mixed_instances_policy().and_then(|it| it.instances_distribution());
+    parts.extend(policy.map(|split| {
+        let base = split.on_demand_base_capacity().unwrap_or(0);
+        let percent = split.on_demand_percentage_above_base_capacity().unwrap_or(100);
+        format!("{base} and {percent}% on demand")
     }));
+    // AWS lists them in no fixed order.
+    let subnets = group.vpc_zone_identifier().unwrap_or_default().split(',');
+    let subnets: BTreeSet<_> = subnets.filter_map(|it| text(Some(it.trim()))).collect();
+    parts.extend(subnets);
+    let mut seen = HashSet::new();
+    parts.retain(|part| seen.insert(part.clone()));
     parts.join(", ")
 }
 
-/// An instance that does not say where it came from is given the benefit of the doubt.
-pub fn is_outdated(instance: &Instance, launches: &[Launch]) -> bool {
-    let template = instance.launch_template().and_then(reference);
-    let configuration = text(instance.launch_configuration_name());
-    let came_from = |launch: &Launch| match (&launch.source, &template) {
-        (Source::Template(today), Some(then)) => {
-            today.is_same_template(then)
-                && launch.version().zip(then.number()).is_none_or(|(today, then)| today == then)
-        }
-        (Source::Configuration(today), _) => configuration.as_ref() == Some(today),
-        (Source::Template(_), None) => false,
-    };
-    (template.is_some() || configuration.is_some()) && !launches.iter().any(came_from)
+/// Whatever is unknown speaks for the instance.
+pub fn is_outdated(
+    group: &AutoScalingGroup,
+    instance: &Instance,
+    launches: &[Launch],
+    known: &mut Known,
+) -> bool {
+    // Nothing could be launched in its place.
+    if launches.is_empty() || launches.iter().any(Launch::is_missing) {
+        return false;
+    }
+    let zones = group.availability_zones();
+    let zone = text(instance.availability_zone());
+    zone.is_some_and(|zone| !zones.is_empty() && !zones.contains(&zone))
+        || !launches.iter().any(|launch| launch.may_have_made(instance, known))
+}
+
+/// The cached answers that may have changed so as to make a new instance look outdated.
+pub fn readings(launches: &[Launch], known: &Known) -> Vec<Reading> {
+    let defaults = launches.iter().filter_map(|launch| match &launch.source {
+        Source::Template(it) if it.version == "$Default" => known.template_as_of(it),
+        _ => None,
+    });
+    let defaults = defaults.map(|at| Reading::of("ec2:DescribeLaunchTemplateVersions", Some(at)));
+    let parameters = launches.iter().filter_map(|it| known.parameter_as_of(&it.parameter()?));
+    defaults.chain(parameters.map(|at| Reading::of("ssm:GetParameter", Some(at)))).collect()
 }
 
 impl Launch {
@@ -119,6 +145,64 @@ impl Launch {
             self.requirements = spec.requirements.clone();
         }
         self.image = self.image.take().or_else(|| spec.image.clone());
+    }
+
+    fn parameter(&self) -> Option<String> {
+        text(self.image.as_ref()?.strip_prefix("resolve:ssm:"))
+    }
+
+    fn image_id(&self) -> Option<&String> {
+        match &self.resolved_image {
+            Some(Lookup::Found(id)) => Some(id),
+            Some(_) => None,
+            None => self.image.as_ref(),
+        }
+    }
+
+    fn is_missing(&self) -> bool {
+        matches!(&self.spec, Lookup::Failed(error) if error.kind == CloudErrorKind::NotFound)
+    }
+
+    fn traits(&self) -> impl Iterator<Item = String> {
+        // A template can be made again under its name.
+        let id = if let Source::Template(it) = &self.source { it.id.clone() } else { None };
+        let attributes = self.requirements.iter().flat_map(Requirements::attributes);
+        [Some(self.title()), id, self.instance_type.clone(), self.image_id().cloned()]
+            .into_iter()
+            .flatten()
+            .chain(attributes.map(|(key, value)| format!("{key}={value}")))
+    }
+
+    fn may_have_made(&self, instance: &Instance, known: &mut Known) -> bool {
+        let template = instance.launch_template().and_then(reference);
+        match (&self.source, template, text(instance.launch_configuration_name())) {
+            // It was attached, or its launch configuration has been deleted.
+            (_, None, None) => true,
+            (Source::Template(today), Some(then), _) if today.is_same_template(&then) => {
+                match self.version().zip(then.number()) {
+                    Some((ours, its)) if ours == its => self.suits(instance, known),
+                    // A version may have been added since we asked.
+                    Some((ours, its)) => today.version == "$Latest" && its > ours,
+                    None => true,
+                }
+            }
+            (Source::Configuration(today), _, Some(then)) => *today == then,
+            _ => false,
+        }
+    }
+
+    /// Overrides and SSM parameters change the type and the image without a new version.
+    fn suits(&self, instance: &Instance, known: &mut Known) -> bool {
+        let types = self.instance_type.as_ref().zip(text(instance.instance_type()));
+        let images = self.image_id().and_then(|ours| {
+            let listed = text(instance.image_id());
+            let ask_ec2 = || {
+                self.resolved_image.as_ref()?;
+                known.instance_image(instance.instance_id.as_ref()?)
+            };
+            Some((ours, listed.or_else(ask_ec2)?))
+        });
+        types.into_iter().chain(images).all(|(ours, its)| *ours == its)
     }
 
     pub fn market(&self) -> Option<Market> {
@@ -173,6 +257,10 @@ impl Machines {
                 }
                 Lookup::Failed(error) => machines.unreadable = Some(error.clone()),
                 Lookup::Found(_) => {}
+            }
+            // Otherwise the definition would seem to change after each restart.
+            if matches!(launch.resolved_image, Some(Lookup::Pending)) {
+                return Err("the SSM parameter that names its image is being read".into());
             }
             machines.add_launch(launch, ami_type, known)?;
         }

@@ -4,14 +4,20 @@ mod conformance;
 mod environment;
 mod examination;
 mod groups;
+mod hooks;
 mod launch_instances;
 mod launches;
+#[cfg(feature = "live")]
+mod moto;
+mod outdated;
 mod policies;
 mod prices;
+mod queue;
 mod refreshes;
 mod stand_in;
 mod templates;
 mod termination;
+mod zonal_shift;
 
 use std::{cell::Cell, sync::Arc, time::Duration};
 
@@ -21,11 +27,11 @@ use aws_credential_types::{
     provider::{ProvideCredentials, SharedCredentialsProvider},
 };
 use aws_smithy_http_client::{Builder, Connector};
-use windlass_cloud::Cloud;
+use windlass_cloud::{Access, Cloud, Depth};
 use windlass_model::{DeclaredTemplate, Group};
 
 use self::stand_in::StandIn;
-use crate::{AwsCloud, Config, api::Environment};
+use crate::{AwsCloud, Config, ConfigError, LifecycleConfig, api::Environment};
 
 const REGION: &str = "us-west-2";
 
@@ -39,22 +45,47 @@ impl StandIn {
     }
 
     async fn cloud_with(&self, config: Config) -> AwsCloud {
-        self.cloud_as(Credentials::new("KEY", "secret", None, None, "test"), config).await
+        self.cloud_as(keys(), config).await
     }
 
-    /// Takes nothing from the process's environment.
     async fn cloud_as(&self, chain: impl ProvideCredentials + 'static, config: Config) -> AwsCloud {
-        let sdk = SdkConfig::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(Region::new(REGION))
-            .endpoint_url(&self.url)
-            .credentials_provider(SharedCredentialsProvider::new(chain))
-            .http_client(Builder::new().build_http())
-            .retry_config(RetryConfig::standard().with_max_backoff(Duration::from_millis(1)))
-            .build();
-        let environment = Environment { sdk, connector: Connector::builder().build_http() };
-        AwsCloud::connect_in(async { Ok(environment) }, config).await.unwrap()
+        connect(&self.url, REGION, chain, config, LifecycleConfig::default()).await.unwrap()
     }
+
+    async fn cloud_following(&self, lifecycle: LifecycleConfig) -> AwsCloud {
+        connect(&self.url, REGION, keys(), by_tag(), lifecycle).await.unwrap()
+    }
+}
+
+fn keys() -> Credentials {
+    Credentials::new("KEY", "secret", None, None, "test")
+}
+
+/// Takes nothing from the process's environment.
+async fn connect(
+    url: &str,
+    region: &'static str,
+    chain: impl ProvideCredentials + 'static,
+    config: Config,
+    lifecycle: LifecycleConfig,
+) -> Result<AwsCloud, ConfigError> {
+    let sdk = SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(region))
+        .endpoint_url(url)
+        .credentials_provider(SharedCredentialsProvider::new(chain))
+        .http_client(Builder::new().build_http())
+        .retry_config(RetryConfig::standard().with_max_backoff(Duration::from_millis(1)))
+        .build();
+    let environment = Environment { sdk, connector: Connector::builder().build_http() };
+    AwsCloud::connect_in(async { Ok(environment) }, config, lifecycle).await
+}
+
+/// What `doctor` is told of the actions whose names hold one of these words.
+async fn examined(cloud: &AwsCloud, depth: Depth, words: &[&str]) -> Vec<(String, Access)> {
+    let found = cloud.examine(&all_groups(cloud).await, depth).await.permissions.into_iter();
+    let found = found.filter(|it| words.iter().any(|word| it.action.contains(word)));
+    found.map(|it| (it.action, it.access)).collect()
 }
 
 /// A listing waits only so long for its lookups, which a busy machine may not finish in time.

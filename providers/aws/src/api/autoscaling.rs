@@ -54,6 +54,14 @@ pub(super) const DESCRIBE_CONFIGURATIONS: Action = Action::optional(
     "DescribeLaunchConfigurations",
     "groups with a launch configuration are known only by their instances and tags",
 );
+pub(super) const DESCRIBE_HOOKS: Action = Action::optional(
+    Service::AutoScaling,
+    "DescribeLifecycleHooks",
+    "the instances that --lifecycle-hook holds are not drained, and wait for its timeout",
+);
+pub(super) const COMPLETE_HOOK: Action = Action::required("CompleteLifecycleAction");
+
+pub const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 
 pub struct ActivityPage {
     pub activities: Vec<Activity>,
@@ -168,6 +176,37 @@ impl Api {
         let request = self.once.describe_instance_refreshes().auto_scaling_group_name(group);
         let page = self.call(DESCRIBE_REFRESHES, |_| briefly(request.send())).await?;
         Ok(page.instance_refreshes.into_iter().flatten().filter_map(|it| it.status).collect())
+    }
+
+    /// Their names. A group has at most 50 hooks, and they come in one page.
+    pub async fn termination_hooks(&self, group: &str) -> Result<Vec<String>, CloudError> {
+        let request = self.once.describe_lifecycle_hooks().auto_scaling_group_name(group);
+        let answer = self.call(DESCRIBE_HOOKS, |_| request.send().err_into()).await?;
+        let hooks = answer.lifecycle_hooks.into_iter().flatten();
+        let hooks = hooks.filter(|it| it.lifecycle_transition() == Some(TERMINATING));
+        Ok(hooks.filter_map(|it| it.lifecycle_hook_name).collect())
+    }
+
+    /// Tells whether the hook held the instance.
+    pub async fn complete_hook(
+        &self,
+        group: &str,
+        hook: &str,
+        instance: &str,
+    ) -> Result<bool, CloudError> {
+        let request = (self.once.complete_lifecycle_action())
+            .auto_scaling_group_name(group)
+            .lifecycle_hook_name(hook)
+            .instance_id(instance)
+            // `ABANDON` would cut the group's other hooks short.
+            .lifecycle_action_result("CONTINUE");
+        match self.call(COMPLETE_HOOK, |_| request.send().err_into()).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind == CloudErrorKind::NotFound => Ok(false),
+            // It has no code of its own.
+            Err(error) if error.message.contains("No active Lifecycle Action") => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     pub async fn launch_instances(

@@ -29,6 +29,16 @@ pub(super) const MATCH_TYPES: Action = Action::optional(
     "GetInstanceTypesFromInstanceRequirements",
     "groups that select types by attribute are planned with their stated minimums",
 );
+pub(super) const DESCRIBE_INSTANCES: Action = Action::optional(
+    Service::Ec2,
+    "DescribeInstances",
+    "a new image behind resolve:ssm: makes no instance outdated",
+);
+pub(super) const DESCRIBE_ZONES: Action = Action::optional(
+    Service::Ec2,
+    "DescribeAvailabilityZones",
+    "a shifted zone that has no instance may be mistaken for another",
+);
 
 pub(super) type Params = Vec<(String, String)>;
 
@@ -139,6 +149,23 @@ impl Api {
         Ok(found.into_iter().map(|image| (image.image_id.clone(), image)).collect())
     }
 
+    /// The image that each of these instances runs.
+    pub async fn instance_images(
+        &self,
+        ids: Vec<String>,
+    ) -> Result<Vec<(String, String)>, CloudError> {
+        let params = [filter("instance-id", ids), params([("MaxResults", "1000")])].concat();
+        let found = self.ec2_list::<LaunchedXml>(DESCRIBE_INSTANCES, params).await?;
+        let instances = found.into_iter().flat_map(|it| it.instances_set.item);
+        Ok(instances.filter_map(|it| Some((it.instance_id, it.image_id?))).collect())
+    }
+
+    /// The name and the id of each of the region's zones.
+    pub async fn zones(&self) -> Result<Vec<(String, String)>, CloudError> {
+        let found = self.ec2_list::<ZoneXml>(DESCRIBE_ZONES, Params::new()).await?;
+        Ok(found.into_iter().map(|it| (it.zone_name, it.zone_id)).collect())
+    }
+
     pub async fn matching_types(&self, selection: &Selection) -> Result<Vec<String>, CloudError> {
         let found = self.ec2_list::<TypeXml>(MATCH_TYPES, selection.params()).await?;
         Ok(found.into_iter().map(|xml| xml.instance_type).collect())
@@ -241,9 +268,31 @@ impl<T> Default for Set<T> {
 #[serde(rename_all = "camelCase")]
 struct Page<T> {
     #[serde(rename = "launchTemplateVersionSet", alias = "instanceTypeSet", alias = "imagesSet")]
+    #[serde(alias = "reservationSet", alias = "availabilityZoneInfo")]
     #[serde(alias = "spotPriceHistorySet", default = "Set::default")]
     items: Set<T>,
     next_token: Option<String>,
+}
+
+/// The instances of one launch, which EC2 calls a reservation.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct LaunchedXml {
+    instances_set: Set<InstanceXml>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct InstanceXml {
+    instance_id: String,
+    image_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ZoneXml {
+    zone_name: String,
+    zone_id: String,
 }
 
 #[derive(Default, Deserialize)]

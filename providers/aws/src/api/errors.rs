@@ -28,6 +28,7 @@ const TRY_LATER: [&str; 4] = [
     "TooManyRequestsException",
     "ScalingActivityInProgress",
 ];
+const NO_QUEUE: [&str; 2] = ["QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue"];
 
 pub enum Failure {
     Answered { status: u16, code: Option<String>, message: String },
@@ -126,7 +127,8 @@ fn classify(status: u16, code: &str, message: &str) -> CloudErrorKind {
     } else if status >= 500 || status == 408 || code.starts_with("RequestTimeout") {
         CloudErrorKind::Transient
     // Auto Scaling has no code of its own for a missing group or instance.
-    } else if code.contains("NotFound") || message.contains("not found") {
+    } else if code.contains("NotFound") || NO_QUEUE.contains(&code) || message.contains("not found")
+    {
         CloudErrorKind::NotFound
     } else {
         CloudErrorKind::Rejected

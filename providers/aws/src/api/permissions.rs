@@ -1,5 +1,7 @@
 //! Which actions IAM allows. Only a call can tell, so a write is never checked.
 
+mod lifecycle;
+
 use std::{collections::HashMap, sync::Mutex};
 
 use futures::future::join_all;
@@ -8,7 +10,7 @@ use windlass_model::CloudError;
 use windlass_provider::lock;
 
 use super::{
-    ADVISED, Action, Api, FOR_PRICES,
+    ADVISED, Action, Api, FOR_IMAGE_PARAMETERS, FOR_PRICES,
     autoscaling::{
         DESCRIBE_ACTIVITIES, DESCRIBE_CONFIGURATIONS, DESCRIBE_GROUPS, DESCRIBE_REFRESHES, LAUNCH,
         SET_DESIRED, TERMINATE,
@@ -17,6 +19,8 @@ use super::{
     eks::DESCRIBE_NODEGROUP,
     errors::lacks_permission,
 };
+
+const UNTRIED: &str = "AWS has no way to try this without making a change";
 
 const READS: [Action; 9] = [
     DESCRIBE_GROUPS,
@@ -62,18 +66,19 @@ impl Api {
             };
             Some((action, access(action, needed, outcome)))
         }));
-        // These were tried if prices are on and the groups need them. Scaling goes on without.
-        let prices = FOR_PRICES.map(|it| Some((it, access(it, false, self.outcomes.of(it)?))));
-        let unknown = "AWS has no way to try this without making a change";
-        let writes = [SET_DESIRED, TERMINATE].map(|it| (it, Access::Unknown(unknown.into())));
+        let reads = reads.await;
+        // These were tried if the groups need them and, for prices, if those are on. Scaling goes
+        // on without.
+        let extras = FOR_PRICES.into_iter().chain(FOR_IMAGE_PARAMETERS);
+        let extras = extras.map(|it| Some((it, access(it, false, self.outcomes.of(it)?))));
+        let writes = [SET_DESIRED, TERMINATE].map(|it| (it, Access::Unknown(UNTRIED.into())));
         let advice = format!(
-            "{unknown}. It is optional, and advised, together with ec2:CreateFleet. Without it, {}",
+            "{UNTRIED}. It is optional, and advised, together with ec2:CreateFleet. Without it, {}",
             LAUNCH.loss.unwrap_or_default()
         );
         let writes = writes.into_iter().chain([(LAUNCH, Access::Unknown(advice))]);
-        let all = reads.await.into_iter().chain(prices).flatten().chain(writes);
-        all.map(|(action, access)| Permission { action: iam_name(action), place: None, access })
-            .collect()
+        let all = reads.into_iter().chain(extras).flatten().chain(writes);
+        all.map(|(action, access)| permission(action, access)).collect()
     }
 
     /// `None` for an action that means nothing without a resource.
@@ -90,6 +95,10 @@ impl Api {
             _ => return None,
         })
     }
+}
+
+fn permission(action: Action, access: Access) -> Permission {
+    Permission { action: iam_name(action), place: None, access }
 }
 
 fn iam_name(action: Action) -> String {

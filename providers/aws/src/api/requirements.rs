@@ -71,33 +71,31 @@ impl Requirements {
             accelerator,
         }
     }
-}
 
-impl Selection {
-    pub(super) fn params(&self) -> Params {
-        let it = &self.requirements;
+    /// Those that are set, by their names in a request.
+    pub fn attributes(&self) -> Params {
         let ranges = [
-            ("VCpuCount", &it.v_cpu_count),
-            ("MemoryMiB", &it.memory_mi_b),
-            ("MemoryGiBPerVCpu", &it.memory_gi_b_per_v_cpu),
-            ("AcceleratorCount", &it.accelerator_count),
-            ("AcceleratorTotalMemoryMiB", &it.accelerator_total_memory_mi_b),
+            ("VCpuCount", &self.v_cpu_count),
+            ("MemoryMiB", &self.memory_mi_b),
+            ("MemoryGiBPerVCpu", &self.memory_gi_b_per_v_cpu),
+            ("AcceleratorCount", &self.accelerator_count),
+            ("AcceleratorTotalMemoryMiB", &self.accelerator_total_memory_mi_b),
         ];
         let choices = [
-            ("BareMetal", &it.bare_metal),
-            ("BurstablePerformance", &it.burstable_performance),
-            ("LocalStorage", &it.local_storage),
+            ("BareMetal", &self.bare_metal),
+            ("BurstablePerformance", &self.burstable_performance),
+            ("LocalStorage", &self.local_storage),
         ];
         let sets = [
-            ("AcceleratorType", &it.accelerator_type_set),
-            ("AcceleratorManufacturer", &it.accelerator_manufacturer_set),
-            ("AcceleratorName", &it.accelerator_name_set),
-            ("CpuManufacturer", &it.cpu_manufacturer_set),
-            ("InstanceGeneration", &it.instance_generation_set),
-            ("AllowedInstanceType", &it.allowed_instance_type_set),
-            ("ExcludedInstanceType", &it.excluded_instance_type_set),
+            ("AcceleratorType", &self.accelerator_type_set),
+            ("AcceleratorManufacturer", &self.accelerator_manufacturer_set),
+            ("AcceleratorName", &self.accelerator_name_set),
+            ("CpuManufacturer", &self.cpu_manufacturer_set),
+            ("InstanceGeneration", &self.instance_generation_set),
+            ("AllowedInstanceType", &self.allowed_instance_type_set),
+            ("ExcludedInstanceType", &self.excluded_instance_type_set),
         ];
-        let attributes = ranges
+        ranges
             .into_iter()
             .flat_map(|(key, it)| {
                 [(format!("{key}.Min"), &it.min), (format!("{key}.Max"), &it.max)]
@@ -105,7 +103,14 @@ impl Selection {
             .chain(choices.map(|(key, value)| (key.into(), value)))
             .filter_map(|(key, value)| Some((key, value.clone()?)))
             .chain(sets.into_iter().flat_map(|(key, set)| numbered(key, set.item.clone())))
-            .map(|(key, value)| (format!("InstanceRequirements.{key}"), value));
+            .collect()
+    }
+}
+
+impl Selection {
+    pub(super) fn params(&self) -> Params {
+        let attributes = self.requirements.attributes().into_iter();
+        let attributes = attributes.map(|(key, it)| (format!("InstanceRequirements.{key}"), it));
         let image = params([
             ("ArchitectureType.1", &self.architecture),
             ("VirtualizationType.1", &self.virtualization),

@@ -1,6 +1,6 @@
 //! A signed request without a service SDK. It is sent once: the catalog asks again later.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::{
@@ -31,15 +31,26 @@ impl Api {
         path: &str,
         body: Body,
     ) -> Result<Response<String>, Failure> {
+        self.send_signed_within(ATTEMPT_TIMEOUT, service, credentials, path, body).await
+    }
+
+    pub(super) async fn send_signed_within(
+        &self,
+        limit: Duration,
+        service: Service,
+        credentials: Credentials,
+        path: &str,
+        body: Body,
+    ) -> Result<Response<String>, Failure> {
         let exchange = async {
             let request = self.sign(service, credentials, path, body)?;
             let (head, body) = self.connector.call(request).await?.try_into_http1x()?.into_parts();
             let body = ByteStream::new(body).collect().await?.to_vec();
             Ok::<_, BoxError>(Response::from_parts(head, String::from_utf8_lossy(&body).into()))
         };
-        match tokio::time::timeout(ATTEMPT_TIMEOUT, exchange).await {
+        match tokio::time::timeout(limit, exchange).await {
             Ok(answer) => answer.map_err(|error| Failure::Unanswered(describe(&*error))),
-            Err(_) => Err(Failure::Unanswered(format!("timed out after {ATTEMPT_TIMEOUT:?}"))),
+            Err(_) => Err(Failure::Unanswered(format!("timed out after {limit:?}"))),
         }
     }
 
@@ -58,8 +69,11 @@ impl Api {
                 (Method::POST, vec![("content-type", "application/x-www-form-urlencoded")], text)
             }
             Body::Json { target, text } => {
-                let content_type = ("content-type", "application/x-amz-json-1.1");
-                (Method::POST, vec![content_type, ("x-amz-target", target)], text)
+                let protocol = match service {
+                    Service::Sqs => "application/x-amz-json-1.0",
+                    _ => "application/x-amz-json-1.1",
+                };
+                (Method::POST, vec![("content-type", protocol), ("x-amz-target", target)], text)
             }
         };
 

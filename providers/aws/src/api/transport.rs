@@ -174,9 +174,10 @@ pub fn warn_of_unused(overrides: &[Override], region: &str) {
         if it.region != region || !Service::ALL.iter().any(|known| known.name() == it.service) {
             tracing::warn!(
                 "--cloud-config: the override for {} in {} is not used; only those for \
-                 autoscaling, ec2, eks, pricing and sts in {region} are",
+                 {} in {region} are",
                 it.service,
-                it.region
+                it.region,
+                Service::ALL.map(Service::name).join(", ")
             );
         }
     }
@@ -184,7 +185,11 @@ pub fn warn_of_unused(overrides: &[Override], region: &str) {
 
 /// From `AWS_ENDPOINT_URL_SERVICE`, `AWS_ENDPOINT_URL` or the profile.
 fn configured_url(service: Service, sdk: &SdkConfig) -> Option<String> {
-    let id = if service == Service::AutoScaling { "Auto Scaling" } else { service.name() };
+    let id = match service {
+        Service::AutoScaling => "Auto Scaling",
+        Service::ZonalShift => "ARC Zonal Shift",
+        _ => service.name(),
+    };
     let key = ServiceConfigKey::builder().service_id(id).env("AWS_ENDPOINT_URL");
     let key = key.profile("endpoint_url").build().ok()?;
     let own = sdk.service_config().and_then(|config| config.load_config(key));
@@ -207,6 +212,10 @@ async fn public_url(
     let endpoint = endpoint.map_err(|error| ConfigError::Client(error.to_string()))?;
     let prefix = if service == Service::Pricing { "api.pricing" } else { service.name() };
     let url = endpoint.url().replacen(Service::AutoScaling.name(), prefix, 1);
+    // In GovCloud, the others' plain endpoints are their FIPS ones.
+    if service == Service::ZonalShift && sdk.use_fips() == Some(true) {
+        return Ok(url.replace("//arc-zonal-shift.", "//arc-zonal-shift-fips."));
+    }
     let is_classic = url.ends_with(".amazonaws.com");
     Ok(if is_classic { url.replace("//eks-fips.", "//fips.eks.") } else { url })
 }
@@ -223,6 +232,14 @@ mod tests {
             (Service::Ec2, "us-gov-west-1", true, "ec2.us-gov-west-1.amazonaws.com"),
             (Service::Ec2, "us-east-1", true, "ec2-fips.us-east-1.amazonaws.com"),
             (Service::Eks, "us-east-1", true, "fips.eks.us-east-1.amazonaws.com"),
+            (Service::Sqs, "us-gov-west-1", true, "sqs.us-gov-west-1.amazonaws.com"),
+            (Service::Ssm, "us-east-1", true, "ssm-fips.us-east-1.amazonaws.com"),
+            (
+                Service::ZonalShift,
+                "us-gov-west-1",
+                true,
+                "arc-zonal-shift-fips.us-gov-west-1.amazonaws.com",
+            ),
             (Service::Pricing, "sa-east-1", false, "api.pricing.us-east-1.amazonaws.com"),
             (Service::Pricing, "eu-west-1", false, "api.pricing.eu-central-1.amazonaws.com"),
             (Service::Pricing, "cn-north-1", false, "api.pricing.cn-northwest-1.amazonaws.com.cn"),

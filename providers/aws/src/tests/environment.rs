@@ -3,20 +3,26 @@
 use std::process::Command;
 
 use super::{
-    stand_in::{Asg, Fault},
+    stand_in::{Asg, Fault, QUEUE},
     *,
 };
 
 const AS_CLIENT: &str = "WINDLASS_TEST_CLIENT";
+const WITH_QUEUE: &str = "WINDLASS_TEST_QUEUE";
 const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "KEY"), ("AWS_SECRET_ACCESS_KEY", "secret")];
 
 /// Starts the stand-in. In the child process it lists the groups instead, and exits.
 async fn start() -> StandIn {
     if let Some(cloud_config) = std::env::var_os(AS_CLIENT) {
         let cloud_config = (!cloud_config.is_empty()).then(|| cloud_config.into());
-        match AwsCloud::connect(Config { cloud_config, ..by_tag() }).await {
+        let queue = std::env::var(WITH_QUEUE).ok().map(|name| name.parse().unwrap());
+        let lifecycle = LifecycleConfig { queue, ..LifecycleConfig::default() };
+        match AwsCloud::connect_with(Config { cloud_config, ..by_tag() }, lifecycle).await {
             Ok(cloud) => match cloud.list_groups().await {
-                Ok(listing) => println!("listed {:?}", listing.groups),
+                Ok(listing) => {
+                    println!("listed {:?}", listing.groups);
+                    println!("received {:?}", cloud.receive_interruptions().await);
+                }
                 Err(error) => println!("{error}"),
             },
             Err(error) => println!("{error}"),
@@ -123,6 +129,21 @@ async fn the_cloud_config_wins_in_its_own_region() {
 }
 
 #[tokio::test]
+async fn the_queues_endpoint_can_be_overridden_in_both_ways() {
+    let aws = start().await;
+    let sqs = StandIn::with([]).await;
+    let section = format!(
+        "[ServiceOverride \"1\"]\nService=sqs\nRegion={REGION}\nURL={}\nSigningRegion={REGION}\n",
+        sqs.url
+    );
+    let (_file, path) = file(&section);
+    for setting in [("AWS_ENDPOINT_URL_SQS", &*sqs.url), (AS_CLIENT, &path)] {
+        expect(&aws, &[&KEYS, &[setting, (WITH_QUEUE, QUEUE)]], "received Some(Ok(").await;
+        assert_eq!((sqs.take_call_count(), aws.calls("ReceiveMessage").len()), (2, 0));
+    }
+}
+
+#[tokio::test]
 async fn every_service_goes_through_the_proxy_unless_exempt() {
     let aws = start().await;
     let proxy = StandIn::with([Asg::new("proxied")]).await;
@@ -139,6 +160,7 @@ async fn a_bad_setting_is_named_before_any_call() {
         ("AWS_REGION", "", "no AWS region"),
         ("AWS_REGION", "us west", "is not an AWS region"),
         ("AWS_ENDPOINT_URL_EKS", "not a url", "endpoint for eks is not a URL"),
+        ("AWS_ENDPOINT_URL_ARC_ZONAL_SHIFT", "not a url", "endpoint for arc-zonal-shift is not"),
         ("AWS_CA_BUNDLE", "/nonexistent", "AWS_CA_BUNDLE \"/nonexistent\""),
         ("SSL_CERT_FILE", "/nonexistent", "SSL_CERT_FILE \"/nonexistent\""),
         ("SSL_CERT_FILE", "/dev/null", "holds no certificate"),

@@ -1,6 +1,6 @@
 //! What `doctor` is told.
 
-use windlass_cloud::{Access, Depth, Examination};
+use windlass_cloud::Examination;
 use windlass_model::{CloudErrorKind, StaticGroup};
 
 use super::{

@@ -21,7 +21,7 @@ async fn a_group_is_rolling_while_a_refresh_replaces_its_instances() {
         ("InProgress", true),
         ("Cancelling", true),
         ("RollbackInProgress", true),
-        ("Baking", false),
+        ("Baking", true),
         ("Failed", false),
     ] {
         let aws =

@@ -5,6 +5,7 @@ mod ec2;
 mod group;
 mod pricing;
 mod scaling;
+mod sqs;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -24,6 +25,7 @@ pub use self::{
     autoscaling::Activity,
     group::Asg,
     scaling::{LAUNCH, NO_CAPACITY},
+    sqs::{QUEUE, QUEUE_URL},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,8 @@ pub enum Fault {
     Raw(u16, &'static str),
     Error(u16, &'static str),
     Hang,
+    /// The call is carried out after this long.
+    Slow(std::time::Duration),
     /// The call is carried out, and a gateway gives up on its answer.
     LostAnswer,
 }
@@ -40,14 +44,27 @@ pub enum Fault {
 pub struct Account {
     pub groups: Vec<Asg>,
     pub activities: Vec<Activity>,
-    /// The XML of each version, by the template's name. The first version is the default.
+    /// The XML of each version, by the template's name.
     pub templates: BTreeMap<String, Vec<String>>,
+    /// Of every template, if it is not the first.
+    pub default_version: Option<usize>,
     /// XML by name or id.
     pub configurations: BTreeMap<String, String>,
     pub images: BTreeMap<String, String>,
     pub types: BTreeMap<String, String>,
     pub matching_types: Vec<&'static str>,
     pub nodegroups: BTreeMap<String, Value>,
+    /// What ARC knows of each resource, by the escaped ARN.
+    pub shifts: BTreeMap<String, Value>,
+    /// SSM's values by name, and each instance's image by id.
+    pub parameters: BTreeMap<&'static str, &'static str>,
+    pub instance_images: BTreeMap<String, String>,
+    /// Names and ids.
+    pub zones: Vec<(&'static str, &'static str)>,
+    /// Each instance, and a hook that holds it.
+    pub holds: Vec<(&'static str, &'static str)>,
+    /// The messages of the one queue.
+    pub messages: Vec<sqs::Message>,
     /// The price list: attributes and an hourly price each.
     pub products: Vec<(Value, f64)>,
     /// A type, a zone and the price for Linux.
@@ -72,7 +89,7 @@ pub struct Call {
     /// `KEY/DATE/REGION/SERVICE/aws4_request`
     pub scope: String,
     params: BTreeMap<String, String>,
-    json: Value,
+    pub json: Value,
 }
 
 /// A status, a code and a message.
@@ -132,6 +149,10 @@ async fn serve(
         }
         Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::Error(status, code)) => Err((status, code, "injected".into())),
+        Some(Fault::Slow(time)) => {
+            tokio::time::sleep(time).await;
+            account.lock().unwrap().answer(&call, uri.path())
+        }
         Some(Fault::LostAnswer) => {
             let answer = account.lock().unwrap().answer(&call, uri.path());
             answer.and(Err((504, "GatewayTimeout", "injected".into())))
@@ -150,15 +171,15 @@ impl Account {
 
     fn answer(&mut self, call: &Call, path: &str) -> Result<String, Refusal> {
         let (service, action) = (call.service(), &call.action);
-        let permission = format!("{service}:{action}");
+        let permission = format!("{service}:{}", action.trim_end_matches("Batch"));
         let allows = |allowed: &Vec<String>| service == "sts" || allowed.contains(&permission);
         if !self.policy.as_ref().is_none_or(allows) {
             let code = match service {
                 "ec2" => "UnauthorizedOperation",
-                "eks" | "pricing" => "AccessDeniedException",
-                _ => "AccessDenied",
+                "autoscaling" => "AccessDenied",
+                _ => "AccessDeniedException",
             };
-            let status = if service == "pricing" { 400 } else { 403 };
+            let status = if ["pricing", "ssm"].contains(&service) { 400 } else { 403 };
             return Err((status, code, "You are not authorized to perform this operation.".into()));
         }
         let result = |body| tag(&format!("{action}Result"), body);
@@ -166,6 +187,16 @@ impl Account {
             ("autoscaling", _) => result(self.autoscaling(call)?),
             ("ec2", _) => self.ec2(call)?,
             ("pricing", "GetProducts") => return self.pricing(call),
+            ("sqs", _) => return self.sqs(call).map(|answer| answer.to_string()),
+            ("ssm", "GetParameter") => {
+                let found = self.parameters.get(call.json["Name"].as_str().unwrap());
+                let found = found.map(|it| json!({"Parameter": {"Value": it}}).to_string());
+                return found.ok_or((400, "ParameterNotFound", String::new()));
+            }
+            ("arc-zonal-shift", "GetManagedResource") => {
+                let found = self.shifts.get(&path[MANAGED_RESOURCES.len()..]).map(Value::to_string);
+                return found.ok_or((404, "ResourceNotFoundException", "No resource".into()));
+            }
             ("eks", _) => {
                 let found =
                     self.nodegroups.get(path).map(|it| json!({"nodegroup": it}).to_string());
@@ -180,6 +211,7 @@ impl Account {
     }
 }
 
+const MANAGED_RESOURCES: &str = "/managedresources/";
 const ROLE_XML: &str = "<AccessKeyId>ROLE</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
     <SessionToken>t</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>";
 const POD_JSON: &str = r#"{"AccessKeyId":"POD","SecretAccessKey":"s","Token":"t","Expiration":"2999-01-01T00:00:00Z"}"#;
@@ -188,11 +220,16 @@ impl Call {
     fn new(uri: &Uri, headers: &HeaderMap, body: &str) -> Self {
         let params: BTreeMap<_, _> = form_urlencoded::parse(body.as_bytes()).into_owned().collect();
         let header = |name| headers.get(name).map_or("", |it| it.to_str().unwrap());
-        let is_json = header("content-type") == "application/x-amz-json-1.1";
+        let version = header("content-type").strip_prefix("application/x-amz-json-");
         let action = match uri.path() {
-            "/" if is_json => header("x-amz-target").strip_prefix("AWSPriceListService.").unwrap(),
+            "/" if version.is_some() => match (header("x-amz-target").split_once('.'), version) {
+                (Some(("AmazonSQS", action)), Some("1.0"))
+                | (Some(("AWSPriceListService" | "AmazonSSM", action)), Some("1.1")) => action,
+                unknown => panic!("{unknown:?}"),
+            },
             "/" => params["Action"].as_str(),
             "/pod-identity" => "PodIdentity",
+            path if path.starts_with(MANAGED_RESOURCES) => "GetManagedResource",
             _ => "DescribeNodegroup",
         };
         let scope = header("authorization").split(['=', ',']).nth(1).unwrap_or_default().into();
@@ -239,12 +276,12 @@ impl Call {
         let error = tag("Error", tag("Code", code) + &tag("Message", &message));
         match self.service() {
             "ec2" => (status, tag("Response", tag("Errors", error))).into_response(),
-            "eks" => {
+            "eks" | "arc-zonal-shift" => {
                 let body = json!({"message": message}).to_string();
                 (status, [("x-amzn-errortype", code)], body).into_response()
             }
-            "pricing" => {
-                let kind = format!("com.amazonaws.awspricelistservice#{code}");
+            service @ ("pricing" | "sqs" | "ssm") => {
+                let kind = format!("com.amazonaws.{service}#{code}");
                 (status, json!({"__type": kind, "Message": message}).to_string()).into_response()
             }
             _ => (status, tag("ErrorResponse", error)).into_response(),

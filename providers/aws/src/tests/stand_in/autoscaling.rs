@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{Account, Asg, Call, Refusal, invalid, tag};
+use super::{Account, Asg, Call, Refusal, invalid, members, tag};
 
 #[derive(Clone)]
 pub struct Activity {
@@ -54,6 +54,14 @@ impl Account {
                 let statuses = self.groups[self.named_by(call)?].refreshes.iter().rev();
                 ("InstanceRefreshes", statuses.map(|it| tag("member", tag("Status", it))).collect())
             }
+            "DescribeLifecycleHooks" => {
+                let hooks = self.groups[self.named_by(call)?].hooks.iter().map(|(name, when)| {
+                    let transition = format!("autoscaling:EC2_INSTANCE_{when}");
+                    tag("LifecycleHookName", name) + &tag("LifecycleTransition", transition)
+                });
+                return Ok(members("LifecycleHooks", hooks));
+            }
+            "CompleteLifecycleAction" => return self.complete_hook(call),
             "LaunchInstances" => return self.launch_instances(call),
             "SetDesiredCapacity" => return self.set_desired(call),
             "TerminateInstanceInAutoScalingGroup" => return self.terminate(call),

@@ -11,6 +11,21 @@ impl Account {
                 ("launchTemplateVersionSet", self.versions(call)?, 200)
             }
             "DescribeImages" => ("imagesSet", filtered(call, &self.images, "imageId")?, 1000),
+            "DescribeInstances" => {
+                let images = self.instance_images.iter();
+                let all = images.map(|(id, image)| (id.clone(), tag("imageId", image))).collect();
+                let found = filtered(call, &all, "instanceId")?.into_iter();
+                (
+                    "reservationSet",
+                    found.map(|it| tag("instancesSet", tag("item", it))).collect(),
+                    1000,
+                )
+            }
+            "DescribeAvailabilityZones" => {
+                let zones =
+                    self.zones.iter().map(|it| tag("zoneName", it.0) + &tag("zoneId", it.1));
+                ("availabilityZoneInfo", zones.collect(), 1000)
+            }
             "DescribeInstanceTypes" => {
                 ("instanceTypeSet", filtered(call, &self.types, "instanceType")?, 100)
             }
@@ -35,20 +50,20 @@ impl Account {
         if named.is_none() && wanted.iter().any(|version| !version.starts_with('$')) {
             return Err(invalid("a version number needs a template"));
         }
-        let mut found = Vec::new();
+        let (mut found, default) = (Vec::new(), self.default_version.unwrap_or(1));
         for (name, all) in self.templates.iter().filter(|it| named.is_none_or(|name| name == it.0))
         {
             for (number, data) in (1..).zip(all) {
                 let is_it = |version: &&str| match *version {
                     "$Latest" => number == all.len(),
-                    "$Default" => number == 1,
+                    "$Default" => number == default,
                     other => other == number.to_string(),
                 };
                 let parts = [
                     tag("launchTemplateId", format!("lt-{name}")),
                     tag("launchTemplateName", name),
                     tag("versionNumber", number),
-                    tag("defaultVersion", number == 1),
+                    tag("defaultVersion", number == default),
                     tag("launchTemplateData", data),
                 ];
                 found.extend(wanted.iter().any(is_it).then(|| parts.concat()));

@@ -15,6 +15,8 @@ pub struct Asg {
     pub suspended: Vec<&'static str>,
     /// The status of each instance refresh, oldest first.
     pub refreshes: Vec<&'static str>,
+    /// Each a name, and `LAUNCHING` or `TERMINATING`.
+    pub hooks: Vec<(&'static str, &'static str)>,
 }
 
 pub const MAX_SIZE: u32 = 20;
@@ -35,6 +37,7 @@ impl Asg {
             launches: tag("LaunchTemplate", template_ref("workers", "$Latest")),
             suspended: Vec::new(),
             refreshes: Vec::new(),
+            hooks: Vec::new(),
         }
     }
 
@@ -79,6 +82,13 @@ impl Asg {
         ))
     }
 
+    pub fn arn(&self) -> String {
+        format!(
+            "arn:aws:autoscaling:us-west-2:1:autoScalingGroup:0:autoScalingGroupName/{}",
+            self.name
+        )
+    }
+
     pub fn live(&self) -> impl Iterator<Item = &(String, String)> {
         self.instances.iter().filter(|(_, xml)| is_live(xml))
     }
@@ -92,6 +102,7 @@ impl Asg {
         let tags = self.tags.iter().map(|(key, value)| tag("Key", key) + &tag("Value", value));
         let parts = [
             tag("AutoScalingGroupName", &self.name),
+            tag("AutoScalingGroupARN", self.arn()),
             tag("MinSize", 0),
             tag("MaxSize", MAX_SIZE),
             tag("DesiredCapacity", self.desired),

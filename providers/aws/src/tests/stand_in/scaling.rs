@@ -126,6 +126,22 @@ impl Account {
         Ok(String::new())
     }
 
+    /// The instance waits until its last hook is completed.
+    pub(super) fn complete_hook(&mut self, call: &Call) -> Result<String, Refusal> {
+        let index = self.named_by(call)?;
+        let (id, hook) = (call.get("InstanceId").unwrap(), call.get("LifecycleHookName").unwrap());
+        let none = || invalid(format!("No active Lifecycle Action found with instance ID {id}"));
+        self.holds.remove(self.holds.iter().position(|it| *it == (id, hook)).ok_or_else(none)?);
+        if call.get("LifecycleActionResult") == Some("ABANDON") {
+            self.holds.retain(|it| it.0 != id);
+        }
+        if self.holds.iter().all(|it| it.0 != id) {
+            let instance = self.groups[index].instances.iter_mut().find(|it| it.0 == id).unwrap();
+            instance.1 = tag("LifecycleState", "Terminating:Proceed");
+        }
+        Ok(String::new())
+    }
+
     /// Protection does not hold against this.
     pub(super) fn terminate(&mut self, call: &Call) -> Result<String, Refusal> {
         let not_found = || invalid("Instance Id not found - No managed instance found");
