@@ -38,8 +38,8 @@ pub fn block_on<T>(job: impl Future<Output = Result<T, Failure>>) -> Result<T, F
     outcome
 }
 
-/// Refuses a provider that this release lacks. It talks to nobody, so call it first: a mistake in
-/// the flags should not hide behind a network error.
+/// Refuses a provider that this release lacks, and flags that it cannot follow. It talks to nobody,
+/// so call it first: a mistake in the flags should not hide behind a network error.
 pub fn check_provider(flags: &Flags) -> Result<(), Failure> {
     let cloud = &flags.cloud;
     let has_groups = !cloud.groups.is_empty() || !cloud.discovery.is_empty();
@@ -55,7 +55,7 @@ pub fn check_provider(flags: &Flags) -> Result<(), Failure> {
             cloud.provider
         )
     } else {
-        return Ok(());
+        return aws::check(cloud).map_err(Failure::Usage);
     };
     Err(Failure::Usage(problem))
 }

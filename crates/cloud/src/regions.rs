@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
-use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance};
+use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, Sym};
 
 use crate::{
-    Cloud, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Part, Quote, Replacement,
+    Cloud, Delivery, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Part, Quote,
+    Replacement,
 };
 
 pub struct Regions(Vec<Arc<Region>>);
@@ -33,6 +34,15 @@ impl Regions {
         })?;
         Ok((&*region.cloud, Group { id, ..group.clone() }))
     }
+
+    /// A receipt does not say whose it is, so each region's queue is read through its own part.
+    fn only(&self) -> Result<&Region, CloudError> {
+        let [only] = &self.0[..] else {
+            let message = "the queues of several regions cannot be read as one";
+            return Err(CloudError::new(CloudErrorKind::Rejected, "SeveralRegions", message));
+        };
+        Ok(only)
+    }
 }
 
 impl Region {
@@ -42,10 +52,11 @@ impl Region {
 
     async fn list(&self) -> Result<Listing, CloudError> {
         let answer = self.cloud.list_groups().await;
-        answer.map(|listing| self.qualify(listing)).map_err(|mut error| {
-            error.message = format!("in {}: {}", self.name, error.message);
-            error
-        })
+        answer.map(|listing| self.qualify(listing)).map_err(|error| self.locate(error))
+    }
+
+    fn locate(&self, error: CloudError) -> CloudError {
+        CloudError { message: format!("in {}: {}", self.name, error.message), ..error }
     }
 
     /// A failure makes these groups unreadable, and no others.
@@ -161,6 +172,25 @@ impl Cloud for Regions {
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
         let (cloud, group) = self.route(group)?;
         cloud.remove_nodes(&group, nodes).await
+    }
+
+    async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {
+        Some(match self.only() {
+            Ok(region) => {
+                region.cloud.receive_interruptions().await?.map_err(|it| region.locate(it))
+            }
+            Err(error) => Err(error),
+        })
+    }
+
+    async fn acknowledge(&self, receipts: &[String]) -> Result<(), CloudError> {
+        let region = self.only()?;
+        region.cloud.acknowledge(receipts).await.map_err(|error| region.locate(error))
+    }
+
+    async fn complete_hook(&self, group: &Group, instance: &Sym) -> Result<(), CloudError> {
+        let (cloud, group) = self.route(group)?;
+        cloud.complete_hook(&group, instance).await
     }
 }
 
