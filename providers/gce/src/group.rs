@@ -1,23 +1,37 @@
 //! From a managed instance group to the model's group.
 
-use windlass_model::{Group, Instance, InstanceState, LaunchFailure, ScaleIn};
+use std::{collections::BTreeSet, sync::Arc};
+
+use windlass_model::{
+    DeclaredTemplate, Group, GroupLifecycle, Instance, InstanceState, LaunchFailure, ScaleIn,
+};
 
 use crate::{
     api::wire::{ManagedInstance, Manager, Share},
     catalog::Description,
     discovery::Limits,
     launch_errors,
-    resource::{GroupRef, ZoneRef, last_segment},
+    resource::{GroupRef, TemplateRef, ZoneRef, last_segment},
 };
+
+const GKE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
 
 pub fn convert(
     group: &GroupRef,
     limits: Limits,
     manager: &Manager,
-    instances: Vec<Instance>,
+    mut instances: Vec<Instance>,
     description: Description,
 ) -> Group {
-    let Description { template, options, mut warnings, .. } = description;
+    let Description { mut template, options, mut warnings, .. } = description;
+    if let Ok(template) = &mut template {
+        Arc::make_mut(template).machine.extend(own_settings(manager).map(|it| format!(", {it}")));
+    }
+    let is_gke = is_gke_pool(manager, template.as_deref().ok());
+    if is_gke {
+        // GKE upgrades its own pools, in its own time.
+        instances.iter_mut().for_each(|it| it.outdated = false);
+    }
     if !manager.status.autoscaler.is_empty() {
         warnings.push(
             "It has an autoscaler of GCE's, which may end a busy node without a drain: remove that \
@@ -25,7 +39,9 @@ pub fn convert(
                 .into(),
         );
     }
-    let behind = manager.status.version_target.as_ref().is_some_and(|it| !it.is_reached);
+    let config = &manager.status.all_instances_config;
+    let behind = manager.status.version_target.as_ref().is_some_and(|it| !it.is_reached)
+        || (!config.current_revision.is_empty() && !config.effective);
     let live = instances.iter().filter(|it| it.state != InstanceState::Deleting).count();
     Group {
         id: group.id(),
@@ -38,7 +54,7 @@ pub fn convert(
         // Otherwise GCE lists an instance from the moment it is wanted, and with its own errors.
         launch_failure: bulk_failure(manager).filter(|_| live < manager.target_size as usize),
         launching: false,
-        lifecycle: Default::default(),
+        lifecycle: GroupLifecycle { drained_by: is_gke.then_some("GKE"), ..Default::default() },
         takes_zone: false,
         launches_suspended: false,
         // The target size is never set: instances are created and deleted by name.
@@ -47,6 +63,39 @@ pub fn convert(
         clusters: Vec::new(),
         warnings,
     }
+}
+
+/// What shapes new instances besides the main template.
+fn own_settings(manager: &Manager) -> impl Iterator<Item = &str> {
+    let templates = manager.versions.iter().map(|it| it.instance_template.as_str());
+    let canaries = templates.filter(|url| *url != template_url(manager)).map(last_segment);
+    let selections = manager.instance_flexibility_policy.instance_selections.values();
+    let types: BTreeSet<_> = selections.flat_map(|it| &it.machine_types).map(|it| &**it).collect();
+    let revision = manager.status.all_instances_config.current_revision.as_str();
+    canaries.chain(types).chain(Some(revision).filter(|it| !it.is_empty()))
+}
+
+/// Without its template, only the name tells.
+fn is_gke_pool(manager: &Manager, template: Option<&DeclaredTemplate>) -> bool {
+    match template {
+        Some(template) => template.labels.get_str(GKE_POOL_LABEL).is_some(),
+        None => manager.name.starts_with("gke-") && manager.name.ends_with("-grp"),
+    }
+}
+
+/// The instance's template, unless GCE is at work on the instance.
+pub fn settled_template(it: &ManagedInstance) -> Option<TemplateRef> {
+    TemplateRef::parse(&it.version.instance_template).filter(|_| it.current_action == "NONE")
+}
+
+/// Whether a template is none of the group's. The project is not compared, since it may be named
+/// by its id or by its number.
+pub fn is_former(manager: &Manager, template: &TemplateRef) -> bool {
+    let canaries = manager.versions.iter().map(|it| it.instance_template.as_str());
+    canaries.chain([template_url(manager)]).all(|url| {
+        let ours = TemplateRef::parse(url);
+        ours.is_some_and(|it| (&it.region, &it.name) != (&template.region, &template.name))
+    })
 }
 
 /// The template of new instances, once any canary has its share.
@@ -81,7 +130,6 @@ pub fn instance(place: &ZoneRef, manager: &Manager, it: &ManagedInstance) -> Opt
         (_, "STOPPED" | "SUSPENDED" | "TERMINATED") => InstanceState::Stopped,
         _ => InstanceState::Running,
     };
-    let from = it.version.instance_template.as_str();
     // `place` may have the project's number. Nodes have its id, as the answer does.
     let answered = ZoneRef::of_instance(&it.instance);
     let is_queued = it.instance.is_empty() && it.instance_status.is_empty();
@@ -92,6 +140,7 @@ pub fn instance(place: &ZoneRef, manager: &Manager, it: &ManagedInstance) -> Opt
         zone: Some(place.zone.as_str().into()),
         state,
         protected: false,
-        outdated: !from.is_empty() && from != template_url(manager),
+        // A list can outlast a change of the group, so each read works this out anew.
+        outdated: false,
     })
 }

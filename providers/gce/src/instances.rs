@@ -13,13 +13,16 @@ use windlass_provider::lock;
 use crate::{
     api::{Api, wire::Manager},
     group,
-    resource::GroupRef,
+    resource::{GroupRef, TemplateRef},
 };
+
+/// An instance, with its [`group::settled_template`].
+type Member = (Instance, Option<TemplateRef>);
 
 pub struct Instances {
     /// As last read, and since when it has been so.
     manager: Mutex<(Manager, Instant)>,
-    list: tokio::sync::Mutex<BackgroundList<Vec<Instance>>>,
+    list: tokio::sync::Mutex<BackgroundList<Vec<Member>>>,
     /// Our deletions that the latest list may not show, each with its time.
     deleted: Mutex<Vec<(Sym, Instant)>>,
 }
@@ -63,7 +66,12 @@ impl Instances {
         }
         let mut deleted = lock(&self.deleted);
         deleted.retain(|(_, at)| list.latest.as_ref().is_some_and(|it| it.began < *at));
-        let mut instances = list.latest.as_ref().map(|it| it.items.clone()).unwrap_or_default();
+        let judge = |(instance, template): &Member| Instance {
+            outdated: template.as_ref().is_some_and(|it| group::is_former(manager, it)),
+            ..instance.clone()
+        };
+        let mut instances: Vec<_> =
+            list.latest.iter().flat_map(|it| &it.items).map(judge).collect();
         for instance in instances.iter_mut().filter(|it| deleted.iter().any(|gone| gone.0 == it.id))
         {
             instance.state = InstanceState::Deleting;
@@ -85,7 +93,9 @@ async fn fetch(
     api: Arc<Api>,
     group: GroupRef,
     manager: Manager,
-) -> Result<Vec<Instance>, CloudError> {
+) -> Result<Vec<Member>, CloudError> {
     let listed = api.instances(&group).await?;
-    Ok(listed.iter().filter_map(|it| group::instance(&group.place, &manager, it)).collect())
+    let member =
+        |it| Some((group::instance(&group.place, &manager, it)?, group::settled_template(it)));
+    Ok(listed.iter().filter_map(member).collect())
 }

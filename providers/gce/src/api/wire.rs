@@ -91,8 +91,18 @@ pub struct UpdatePolicy {
 pub struct ManagerStatus {
     pub is_stable: bool,
     pub version_target: Option<VersionTarget>,
+    pub all_instances_config: ConfigStatus,
     pub autoscaler: String,
     pub bulk_instance_operation: BulkOperation,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigStatus {
+    /// Empty if the group has never had an all-instances configuration.
+    pub current_revision: String,
+    /// Every instance has that revision.
+    pub effective: bool,
 }
 
 /// The creation of all instances at once, in a group whose `targetSizePolicy.mode` is `BULK`.

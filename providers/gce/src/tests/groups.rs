@@ -136,6 +136,54 @@ async fn updates_and_gces_own_autoscaler_are_noticed() {
 }
 
 #[tokio::test]
+async fn a_canary_and_an_instance_that_gce_is_working_on_are_not_outdated() {
+    let template = |name: &str| format!("global/instanceTemplates/{name}");
+    let mut mig = Mig::new("web", 5);
+    for (vm, name) in mig.instances.iter_mut().zip(["workers", "canary", "former", "former"]) {
+        vm.template = template(name);
+    }
+    mig.instances[3].action = "RESTARTING";
+    mig.instances[4].template = "unheard-of".into();
+    let by_number = format!("https://compute.test/projects/123/{}", template("canary"));
+    mig.more = json!({"versions": [
+        {"instanceTemplate": windlass_stand_ins::gce::link(&template("workers"))},
+        {"instanceTemplate": by_number, "targetSize": {"fixed": 1}},
+    ]});
+    let group = only_group(&connect(&start([mig])).await).await;
+    let outdated: Vec<_> = group.instances.iter().map(|it| it.outdated).collect();
+    assert_eq!(outdated, [false, false, true, false, false]);
+    assert_eq!(group.lifecycle.drained_by, None);
+}
+
+#[tokio::test]
+async fn a_new_all_instances_configuration_is_a_new_machine_and_may_be_an_update() {
+    let gce = start([Mig::new("web", 1)]);
+    let cloud = connect(&gce).await;
+    let before = only_group(&cloud).await.template.unwrap();
+    for (effective, policy, rolling) in
+        [(false, "PROACTIVE", true), (true, "PROACTIVE", false), (false, "OPPORTUNISTIC", false)]
+    {
+        let config = json!({"currentRevision": "2026-01-01T00:00:00Z", "effective": effective});
+        gce.state().group("web").more =
+            json!({"status": {"allInstancesConfig": config}, "updatePolicy": {"type": policy}});
+        let group = only_group(&cloud).await;
+        assert_eq!((group.rolling, group.instances[0].outdated), (rolling, false));
+        assert_ne!(group.template.unwrap().machine, before.machine);
+    }
+}
+
+#[tokio::test]
+async fn a_gke_pool_is_left_for_gke_to_drain_and_upgrade() {
+    let mut mig = Mig::new("web", 1);
+    mig.instances[0].template = "global/instanceTemplates/former".into();
+    let metadata = json!({"kube-env": "NODE_LABELS: cloud.google.com/gke-nodepool=web"});
+    mig.more = json!({"allInstancesConfig": {"properties": {"metadata": metadata}}});
+    let group = only_group(&connect(&start([mig])).await).await;
+    assert_eq!(group.lifecycle.drained_by, Some("GKE"));
+    assert!(!group.instances[0].outdated && !group.rolling);
+}
+
+#[tokio::test]
 async fn many_groups_cost_calls_only_where_something_has_changed() {
     let gce = start((0..600).map(|it| Mig::new(format!("web-{it}"), u32::from(it < 50))));
     gce.state().page_size = 500;

@@ -109,7 +109,10 @@ async fn the_groups_own_settings_win_over_its_template() {
         "instanceFlexibilityPolicy": {"instanceSelections": {"any": {"machineTypes": types}}},
     });
     let it = template_in(&gce).await;
-    assert_eq!((it.machine.as_str(), label(&it, "from")), ("own", Some("group")));
+    assert_eq!(
+        (it.machine.as_str(), label(&it, "from")),
+        ("own, canary, custom-8-4096, e2-standard-2", Some("group"))
+    );
     assert_eq!((it.capacity.cpu, it.capacity.memory >> 30), (2000, 3));
     assert_eq!((it.instance_types.len(), label(&it, names::INSTANCE_TYPE)), (2, None));
 }
