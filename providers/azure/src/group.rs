@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use windlass_model::{
-    CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState, ScaleIn,
+    CloudError, CloudErrorKind, Group, GroupId, GroupLifecycle, Instance, InstanceState, ScaleIn,
 };
 
 use crate::{
@@ -38,25 +38,47 @@ pub fn convert(
     let size = sizes.and_then(|sizes| {
         sizes.into_iter().reduce(Size::common).ok_or_else(|| "it names no size".into())
     });
+    let mut template = template::build(set, size, &declared, behaviour.predict_labels);
+    // Azure never shows the custom data, so only this date tells of every new profile.
+    let profile_date = &set.properties.virtual_machine_profile.time_created;
+    if let Some(template) = template.as_mut().ok().filter(|_| !profile_date.is_empty()) {
+        template.machine += &format!(" {profile_date}");
+    }
+    let is_behind =
+        fleet.instances.iter().any(|it| it.outdated && it.state != InstanceState::Deleting);
     Group {
         id,
         min,
         max,
         desired: fleet.desired,
         instances: fleet.instances,
-        template: template::build(set, size, &declared, behaviour.predict_labels).map(Arc::new),
+        template: template.map(Arc::new),
         options: declared.options,
         launch_failure: fleet.launch_failure,
         launching: set.is_busy(),
-        lifecycle: Default::default(),
+        lifecycle: GroupLifecycle {
+            drained_by: is_aks_pool(set).then_some("AKS"),
+            ..Default::default()
+        },
         takes_zone: false,
         launches_suspended: set.is_in_state("Deleting"),
         // Every change of the capacity is made on condition of the ETag.
         scale_in: if set.etag.is_some() { ScaleIn::Impossible } else { ScaleIn::PicksVictims },
-        rolling: false,
+        rolling: is_behind && upgrades_by_itself(set),
         clusters: tags::clusters(set),
         warnings,
     }
+}
+
+fn is_aks_pool(set: &ScaleSet) -> bool {
+    set.tag(tags::AKS_POOL).is_some()
+}
+
+/// Automatic OS upgrades apply only new images, so a VM may lag behind while none of them runs.
+fn upgrades_by_itself(set: &ScaleSet) -> bool {
+    let policy = &set.properties.upgrade_policy;
+    ["Automatic", "Rolling"].iter().any(|mode| policy.mode.eq_ignore_ascii_case(mode))
+        || (policy.os.is_automatic && set.is_busy())
 }
 
 pub fn instance(set: &ScaleSet, vm: &Vm, fast_delete: bool) -> Instance {
@@ -81,7 +103,10 @@ pub fn instance(set: &ScaleSet, vm: &Vm, fast_delete: bool) -> Instance {
         zone: vm.zones.first().map(|zone| template::zone_name(set, zone).into()),
         state,
         protected: vm.is_protected(),
-        outdated: vm.properties.latest_model_applied == Some(false),
+        // AKS upgrades its own pools, and this protection is the way to keep a VM on its model.
+        outdated: vm.properties.latest_model_applied == Some(false)
+            && !is_aks_pool(set)
+            && !vm.properties.protection_policy.protect_from_scale_set_actions,
     }
 }
 

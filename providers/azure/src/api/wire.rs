@@ -66,7 +66,17 @@ lenient! {
         priority_mix_policy: PriorityMixPolicy,
         resiliency_policy: ResiliencyPolicy,
         sku_profile: SkuProfile,
+        upgrade_policy: UpgradePolicy,
         virtual_machine_profile: VmProfile,
+    }
+    struct UpgradePolicy {
+        mode: String,
+        #[serde(rename = "automaticOSUpgradePolicy")]
+        os: OsUpgradePolicy,
+    }
+    struct OsUpgradePolicy {
+        #[serde(rename = "enableAutomaticOSUpgrade")]
+        is_automatic: bool,
     }
     struct PriorityMixPolicy {
         base_regular_priority_count: i64,
@@ -84,6 +94,7 @@ lenient! {
     struct VmProfile {
         priority: String,
         eviction_policy: String,
+        time_created: String,
         os_profile: OsProfile,
         storage_profile: StorageProfile,
     }

@@ -100,6 +100,52 @@ async fn protection_old_models_and_risky_set_ups_are_reported() {
 }
 
 #[tokio::test]
+async fn a_set_is_rolling_while_azure_has_vms_to_upgrade() {
+    for (mode, os_upgrades, state, latest_model, rolling) in [
+        ("Manual", false, "Updating", false, false),
+        ("Automatic", false, "Succeeded", false, true),
+        ("Rolling", false, "Succeeded", false, true),
+        ("Rolling", true, "Updating", true, false),
+        ("Manual", true, "Updating", false, true),
+        ("Manual", true, "Succeeded", false, false),
+    ] {
+        let mut web = set(WEB).sized(1);
+        (web.provisioning_state, web.vms[0].latest_model) = (state, latest_model);
+        web.properties["upgradePolicy"] = serde_json::json!({
+            "mode": mode,
+            "automaticOSUpgradePolicy": {"enableAutomaticOSUpgrade": os_upgrades},
+        });
+        let group = Rig::with([web]).await.web().await;
+        assert_eq!(
+            (group.rolling, group.instances[0].outdated),
+            (rolling, !latest_model),
+            "{mode}"
+        );
+        assert_eq!(group.lifecycle.drained_by, None);
+    }
+}
+
+#[tokio::test]
+async fn an_aks_pool_is_left_for_aks_to_drain_and_upgrade() {
+    let mut web = set(WEB).tag("aks-managed-poolName", "web").sized(1);
+    web.vms[0].latest_model = false;
+    let group = Rig::with([web]).await.web().await;
+    assert_eq!(group.lifecycle.drained_by, Some("AKS"));
+    assert!(!group.instances[0].outdated && !group.rolling);
+}
+
+#[tokio::test]
+async fn a_new_vm_profile_is_a_new_machine() {
+    let rig = Rig::with([set(WEB)]).await;
+    let mut machines = Vec::new();
+    for date in ["2026-01-01T00:00:00Z", "2026-02-01T00:00:00Z"] {
+        rig.state().set(WEB).properties["virtualMachineProfile"]["timeCreated"] = date.into();
+        machines.push(rig.template().await.machine.clone());
+    }
+    assert_ne!(machines[0], machines[1]);
+}
+
+#[tokio::test]
 async fn zone_rebalancing_is_warned_of() {
     for enabled in [false, true] {
         let mut web = set(WEB);
