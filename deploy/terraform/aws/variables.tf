@@ -47,6 +47,35 @@ variable "prices" {
   default     = false
 }
 
+variable "interruption_queue" {
+  description = "Whether to make a queue and its EventBridge rules for --interruption-queue, and let the role read it."
+  type        = bool
+  default     = false
+}
+
+variable "lifecycle_hook" {
+  description = "Whether the role may find and complete lifecycle hooks, for --lifecycle-hook. The module makes no hook."
+  type        = bool
+  default     = false
+}
+
+variable "zonal_shift" {
+  description = "Whether the role may read zonal shifts."
+  type        = bool
+  default     = false
+}
+
+variable "image_parameters" {
+  description = "The SSM parameters that launch templates name after resolve:ssm:, such as /aws/service/eks/*. The role may read them, and the images of instances."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for name in var.image_parameters : can(regex("^[0-9A-Za-z/._*-]+$", name))])
+    error_message = "Each of the image_parameters must be a parameter's name, without resolve:ssm:, a version or a label."
+  }
+}
+
 variable "role_name" {
   description = "The role's name. Defaults to windlass-CLUSTER_NAME."
   type        = string
@@ -60,7 +89,7 @@ variable "permissions_boundary" {
 }
 
 variable "tags" {
-  description = "Tags for the role."
+  description = "Tags for the role, the queue and the rules."
   type        = map(string)
   default     = {}
 }

@@ -8,7 +8,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use windlass_testbed::items;
+use windlass_testbed::{items, text};
 
 use crate::{output, read, tool};
 
@@ -55,6 +55,57 @@ fn prices_add_the_documented_actions_and_no_others() -> Result<()> {
     let expected = [reads(documented("### Full policy")?), reads(documented("### Price policy")?)];
     assert_eq!(reads(evaluate("permissions", &["prices=true"])?), expected.concat());
     Ok(())
+}
+
+#[test]
+fn each_lifecycle_feature_adds_its_documented_statements() -> Result<()> {
+    let statements = |policy: Value| Vec::from_iter(items(&policy["Statement"]).cloned());
+    let provider = "oidc_provider_arn=arn:aws:iam::123456789012:oidc-provider/oidc.example";
+    for (variable, heading) in [
+        ("interruption_queue=true", "## Interruption queue"),
+        ("lifecycle_hook=true", "## Lifecycle hook"),
+        ("zonal_shift=true", "## Zonal shift"),
+        (r#"image_parameters=["/aws/service/eks/*"]"#, "## Outdated instances"),
+    ] {
+        let expected = [documented("### Full policy")?, documented(heading)?].map(statements);
+        assert_eq!(statements(evaluate("permissions", &[provider, variable])?), expected.concat());
+    }
+    Ok(())
+}
+
+#[test]
+fn the_rules_send_the_documented_events_and_only_they_may() -> Result<()> {
+    assert_eq!(evaluate("rules", &[])?, json!({}));
+    let variables = ["interruption_queue=true", &format!("cluster_name=k8s.{}", "a".repeat(96))];
+    let rules = evaluate("rules", &variables)?;
+    let (mut sent, mut senders) = (Vec::new(), Vec::new());
+    for rule in rules.as_object().context("no rules")?.values() {
+        let name = text(&rule["name"]);
+        assert!(name.len() <= 64 && !name.contains('.'), "{name}");
+        senders.push(format!("arn:aws-cn:events:*:123456789012:rule/{name}"));
+        let pattern: Value = serde_json::from_str(&text(&rule["pattern"]))?;
+        let row = |kind| format!("| `{}` | `{}`", text(&pattern["source"][0]), text(kind));
+        sent.extend(items(&pattern["detail-type"]).map(row));
+    }
+    let page = read("docs/aws.md")?;
+    assert_eq!(sent.len(), page.matches("\n| `aws.").count());
+    assert!(sent.iter().all(|row| page.contains(row)), "{sent:?}");
+
+    let access = evaluate("queue_access", &variables)?;
+    let expected = json!({
+        "Effect": "Allow",
+        "Principal": {"Service": "events.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Condition": {"ArnLike": {"aws:SourceArn": senders}},
+    });
+    assert_eq!(Vec::from_iter(items(&access).filter(|it| it["Effect"] == "Allow")), [&expected]);
+    Ok(())
+}
+
+#[test]
+fn an_image_in_place_of_its_parameter_is_refused() {
+    let refusal = evaluate("trust", &[r#"image_parameters=["resolve:ssm:/ami"]"#]).unwrap_err();
+    assert!(refusal.to_string().contains("Each of the image_parameters"), "{refusal}");
 }
 
 #[test]
