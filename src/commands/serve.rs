@@ -43,6 +43,11 @@ pub fn provider(args: &Split) -> Result<(), Failure> {
         fetch_prices: flags.settings().fetch_prices,
         price_file: connect::price_file(&flags).map_err(Failure::Fatal)?,
     };
+    if !flags.cloud.interruption_queues.is_empty() || flags.cloud.lifecycle_hook.is_some() {
+        let why = "--interruption-queue and --lifecycle-hook do not work over gRPC: give them to a \
+                   controller that has --cloud-provider=aws";
+        return Err(Failure::Usage(why.into()));
+    }
     connect::block_on(async {
         let stop = stop_signal().map_err(Failure::fatal)?;
         let cloud = aws(&region, flags.cloud).await?;

@@ -1,11 +1,11 @@
 //! Counts what was done.
 
 use prometheus::IntCounterVec;
-use windlass_engine::{Decision, Pass};
+use windlass_engine::{Decision, Pass, QueueNotice};
 use windlass_model::InstanceState;
 use windlass_plan::{
-    Failure, Gpu, Limit, NodeVerdict, Notice, Obstacle, PodOutcome, Removal, RemovalEnd, SwapEnd,
-    UnremovableReason,
+    Cause, DisruptionReason, Failure, Gpu, Limit, NodeVerdict, Notice, Obstacle, PodOutcome,
+    Removal, RemovalEnd, SwapEnd, UnremovableReason,
 };
 
 use super::{fault, growth::Tracker, table::Counters};
@@ -33,6 +33,13 @@ impl Counters {
             &[],
             &["done", "launch_failed", "node_kept", "stopped", "stalled", "timed_out"],
         );
+        zero(&self.disrupted, &[], &DisruptionReason::ALL.map(DisruptionReason::code));
+        zero(
+            &self.interruptions,
+            &[],
+            &["reclaim", "rebalance", "maintenance", "state_change", "lifecycle_hook"],
+        );
+        zero(&self.surges, &[], &["began", "undone"]);
         add(&self.added, &["", "", ""], 0);
         add(&self.unregistered, &[], 0);
         add(&self.shape_refusals, &[], 0);
@@ -80,9 +87,14 @@ impl Counters {
                 add(&self.failed_nodes, &reason, *nodes);
             }
             Decision::Noticed(Notice::ShapeRefused { .. }) => add(&self.shape_refusals, &[], 1),
-            Decision::Noticed(Notice::SwapEnded { end, .. }) => {
+            Decision::Noticed(Notice::SwapEnded { swap, end }) if swap.renewal.is_none() => {
                 add(&self.swaps, &[swap_result(end)], 1)
             }
+            Decision::Queue(QueueNotice::Received(it)) => {
+                add(&self.interruptions, &[Cause::Notice(it.kind).code()], 1)
+            }
+            Decision::Surging { .. } => add(&self.surges, &["began"], 1),
+            Decision::SurgeUndone { .. } => add(&self.surges, &["undone"], 1),
             Decision::RemovalEnded { removal, end } => self.count_removal(removal, end),
             Decision::Evicted { pod, .. } if !pod.is_daemon() => {
                 add(&self.evictions, &["succeeded"], 1);
@@ -107,7 +119,15 @@ impl Counters {
         };
         match end {
             RemovalEnd::Removed => {
-                add_by_gpu([&self.removed, &self.removed_gpu], &[reason], removal.gpu.as_ref(), 1);
+                add(&self.disrupted, &[removal.reason.code()], 1);
+                // A node that is renewed or reclaimed is no scale-down.
+                let count = (removal.cause.is_none() || removal.is_unready()).into();
+                add_by_gpu(
+                    [&self.removed, &self.removed_gpu],
+                    &[reason],
+                    removal.gpu.as_ref(),
+                    count,
+                );
             }
             RemovalEnd::CalledOff(_) => add(&self.abandoned, &["called_off"], 1),
             RemovalEnd::Failed(_) => add(&self.abandoned, &["failed"], 1),
@@ -128,7 +148,11 @@ fn swap_result(end: &SwapEnd) -> &'static str {
         SwapEnd::Done => "done",
         SwapEnd::LaunchFailed { .. } => "launch_failed",
         SwapEnd::Kept { .. } | SwapEnd::Cordoned(_) => "node_kept",
-        SwapEnd::Stopped(_) | SwapEnd::Dearer | SwapEnd::Restart(_) => "stopped",
+        SwapEnd::Stopped(_)
+        | SwapEnd::Dearer
+        | SwapEnd::Restart(_)
+        | SwapEnd::Recovered
+        | SwapEnd::BadNodes(_) => "stopped",
         SwapEnd::Stalled(_) => "stalled",
         SwapEnd::TimedOut(_) => "timed_out",
     }

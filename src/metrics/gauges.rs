@@ -2,10 +2,11 @@
 
 use prometheus::IntGaugeVec;
 use windlass_engine::Pass;
+use windlass_explain::view::Reason;
 use windlass_model::{Pause, Scheduling};
 use windlass_plan::{
-    GroupReport, NodeVerdict, Plan, PodOutcome, Problem, Settings, SwapStage, UnremovableReason,
-    Wait,
+    GroupReport, LifecycleWait, NodeVerdict, Plan, PodOutcome, Problem, Settings, SwapStage,
+    UnremovableReason, Wait,
 };
 use windlass_planner::taint_type;
 
@@ -13,7 +14,7 @@ use super::{counters::failure_reason, table::Gauges};
 
 const POD_STATES: [&str; 8] =
     ["coming", "fits", "stuck", "delayed", "ignored", "unevaluated", "halted", "no_group"];
-const PROBLEMS: [&str; 7] = [
+const PROBLEMS: [&str; 10] = [
     "unreadable",
     "no_template",
     "other_cluster",
@@ -21,6 +22,9 @@ const PROBLEMS: [&str; 7] = [
     "request_stands",
     "skips_zones",
     "set_up",
+    "zonal_shift",
+    "roll_stopped",
+    "repair_on_hold",
 ];
 
 impl Gauges {
@@ -38,6 +42,7 @@ impl Gauges {
         self.show_nodes(plan, settings);
         self.show_groups(&plan.groups);
         self.show_swaps(plan);
+        self.show_lifecycle(plan);
         if per_group {
             plan.groups.iter().for_each(|group| self.show_group(group));
         }
@@ -142,11 +147,23 @@ impl Gauges {
         }
     }
 
+    fn show_lifecycle(&self, plan: &Plan) {
+        add(&self.outdated, &[], plan.groups.iter().map(|group| group.outdated).sum::<u32>());
+        for report in &plan.lifecycle {
+            add(
+                &self.to_replace,
+                &[report.cause.reason().code(), &Reason::from(&report.wait).code],
+                1,
+            );
+        }
+    }
+
     fn show_group(&self, group: &GroupReport) {
         let id = group.id.as_str();
         add(&self.group_min, &[id], group.min);
         add(&self.group_max, &[id], group.max);
         add(&self.group_target, &[id], group.desired);
+        add(&self.group_outdated, &[id], group.outdated);
         add(&self.group_health, &[id], group.healthy);
         let reason = group.backoff.as_ref().map(|(failure, _)| failure_reason(failure));
         add(&self.group_backoff, &[id, reason.unwrap_or("")], reason.is_some());
@@ -180,6 +197,9 @@ fn problem_kind(problem: &Problem) -> &'static str {
         Problem::NoNodeHere { .. } | Problem::UnmatchedNode { .. } => "unregistered_kept",
         Problem::RequestStands(_) => "request_stands",
         Problem::SkipsZones(_) => "skips_zones",
+        Problem::ZonalShift(_) => "zonal_shift",
+        Problem::Lifecycle(wait) if matches!(**wait, LifecycleWait::Stopped(_)) => "roll_stopped",
+        Problem::Lifecycle(_) => "repair_on_hold",
         Problem::SetUp(_) => "set_up",
     }
 }
@@ -209,7 +229,7 @@ fn reason_number(verdict: &NodeVerdict) -> &'static str {
         NodeVerdict::Unneeded { wait, .. } => match wait {
             Wait::Timer { unready: false, .. } => "4",
             Wait::Timer { unready: true, .. } => "5",
-            Wait::Parallelism | Wait::HourlyCap(_) => "7",
+            Wait::Parallelism | Wait::HourlyCap(_) | Wait::Budget(_) => "7",
             Wait::WholeGroup => "8",
             Wait::Room => "14",
             Wait::Pdb(_) | Wait::Job(_) => "15",

@@ -31,7 +31,7 @@ impl Due {
 
     pub fn decided(&mut self, at: Timestamp, decision: &Decision, histograms: &Histograms) {
         match decision {
-            Decision::Removing(removal) => {
+            Decision::Removing(removal) if removal.cause.is_none() => {
                 self.0.entry(removal.node.name.clone()).or_insert(at);
             }
             Decision::RemovalEnded { removal, end: RemovalEnd::Removed } => {

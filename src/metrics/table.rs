@@ -116,6 +116,13 @@ metrics! {
         /// Swaps of nodes for cheaper ones: only `possible`, or under way and `launching` or
         /// `draining`.
         swaps: "windlass_swaps" ["stage"];
+        /// Nodes that are `interrupted`, `unready`, `unhealthy`, `outdated` or `expired`, by the code
+        /// of what their replacement is doing or waits for, such as `draining` or `roll_stopped`.
+        to_replace: "windlass_nodes_to_replace" ["reason", "progress"];
+        /// Instances that were started from an earlier definition of their group.
+        outdated: "windlass_outdated_instances" [];
+        /// The same for one group.
+        group_outdated: "windlass_node_group_outdated_instances" ["node_group"];
     }
 }
 
@@ -181,6 +188,12 @@ metrics! {
         abandoned: "windlass_abandoned_removals_total" ["reason"];
         /// Swaps that were begun and have ended, by how.
         swaps: "windlass_ended_swaps_total" ["result"];
+        /// Nodes that were drained and removed, by every reason for disruption.
+        disrupted: "windlass_nodes_disrupted_total" ["reason"];
+        /// Messages of the interruption queue, for any instance, by what they warn of.
+        interruptions: "windlass_interruption_messages_total" ["kind"];
+        /// Surges of a pod that `began`, and those that were `undone`.
+        surges: "windlass_surges_total" ["event"];
     }
 }
 

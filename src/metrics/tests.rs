@@ -53,6 +53,7 @@ fn group(id: &str) -> GroupReport {
         awaits_launch: false,
         backoff: None,
         unneeded: 0,
+        outdated: 0,
         refused_shapes: 0,
         problems: Vec::new(),
     }
@@ -366,6 +367,10 @@ fn removal() -> Removal {
         protections: Default::default(),
         together: Default::default(),
         resumed: false,
+        in_swap: false,
+        cause: None,
+        forced: None,
+        ending: windlass_plan::Ending::Shrink,
         gpu: None,
     }
 }
@@ -431,6 +436,7 @@ fn swap(saving: f64, estimated: bool) -> Arc<Swap> {
         before: Cost { per_hour: 1.0, estimated: false },
         after: Cost { per_hour: 1.0 - saving, estimated },
         preferred: false,
+        renewal: None,
     })
 }
 

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use tokio::{task::JoinSet, time::Instant};
+use tokio::{sync::oneshot, task::JoinSet, time::Instant};
 use windlass_model::{CloudError, Node};
-use windlass_plan::{Action, Advice, Growth, Motive, Outcome, ScaleUpOption};
+use windlass_plan::{Action, Advice, Force, Growth, Motive, Outcome, ScaleUpOption};
 use windlass_planner::Memory;
 
-use crate::{StateNotice, Work, context::Context, drain, marks, resize, unregistered};
+use crate::{
+    StateNotice, Work, context::Context, drain, interruptions, marks, resize, unregistered,
+};
 
 pub(crate) struct Actions {
     context: Arc<Context>,
@@ -18,7 +20,8 @@ pub(crate) struct Actions {
 /// How a task beside the loop ended.
 pub(crate) enum Done {
     Acted(Outcome),
-    Restored,
+    /// The planner need not hear of it.
+    Other,
     SoftTainted,
     Advised(Advice),
     Loaded(Box<Memory>, StateNotice),
@@ -52,25 +55,48 @@ impl Actions {
                 Action::Withdraw(id) => {
                     self.spawn(async move { resize::withdraw(&context, id).await })
                 }
+                // A deadline leaves no time to wait for the state, and no cap limits such a drain.
+                Action::RemoveNode(removal)
+                    if matches!(removal.forced, Some(Force::Interruption(_))) =>
+                {
+                    self.spawn(async move { drain::remove_node(&context, removal).await });
+                }
                 Action::RemoveNode(removal) => {
                     self.spawn_once_stored(
                         async move { drain::remove_node(&context, removal).await },
                     );
                 }
                 Action::GiveWay { node, pod } => context.call_offs.give_way(node, pod),
+                Action::RoomReady(node) => context.call_offs.note_room(node),
+                Action::CompleteHook { group, instance } => drop(self.tasks.spawn(async move {
+                    interruptions::complete_hook(&context, group, instance).await;
+                    Done::Other
+                })),
                 Action::RemoveInstance(removal) => {
                     context.unclaimed.add(&removal.instance);
                     self.spawn(async move { unregistered::remove(&context, removal).await });
                 }
                 Action::Restore(node) => drop(self.tasks.spawn(async move {
                     drain::restore(&context, node).await;
-                    Done::Restored
+                    Done::Other
                 })),
                 Action::SoftTaint { node, on } => soft_taints.push((node, on)),
             }
         }
         self.grow(growths);
         self.write_soft_taints(soft_taints);
+    }
+
+    /// Tells the queue's reader once the state that has been offered is stored.
+    pub fn acknowledge(&mut self, readers: Vec<oneshot::Sender<()>>) {
+        if !readers.is_empty() {
+            let written = self.context.store.written();
+            self.tasks.spawn(async {
+                written.await;
+                readers.into_iter().for_each(|it| _ = it.send(()));
+                Done::Other
+            });
+        }
     }
 
     pub fn soft_taints_written(&mut self) {

@@ -3,11 +3,11 @@
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
 };
 use windlass_cloud::CachedGroup;
-use windlass_model::{Change, CloudError, ClusterState, Kind, Node, Object, Pause};
+use windlass_model::{Change, CloudError, ClusterState, Kind, Node, Object, Pause, Taint};
 use windlass_plan::{Action, PodOutcome};
 use windlass_planner::{ExpanderChain, KnownGroup, Memory, Snapshot, Stage};
 
@@ -16,7 +16,7 @@ use crate::{
     actions::{Actions, Done},
     advice::Consultation,
     context::Context,
-    marks,
+    interruptions, marks,
     refresh::Refresh,
     report::Reporter,
     schedule::Schedule,
@@ -28,7 +28,10 @@ use crate::{
 pub async fn run(ports: Ports, settings: Settings, seed: u64) -> Result<Infallible, CloudError> {
     let context = Arc::new(Context::new(ports, settings, seed));
     let refresh = Arc::new(Refresh::new(&context));
+    let (inbox, interruptions) = mpsc::channel(16);
     let mut controller = Controller {
+        interruptions,
+        unacknowledged: Vec::new(),
         changes: context.ports.cluster.watch(),
         schedule: Schedule::new(&context.settings),
         context: context.clone(),
@@ -57,6 +60,7 @@ pub async fn run(ports: Ports, settings: Settings, seed: u64) -> Result<Infallib
             biased;
             refusal = refresh.run(&context) => Done::Refused(refusal),
             never = context.store.keep_written(&context) => match never {},
+            never = interruptions::listen(&context, inbox) => match never {},
         }
     });
     Err(controller.run().await)
@@ -66,6 +70,9 @@ struct Controller {
     context: Arc<Context>,
     refresh: Arc<Refresh>,
     changes: mpsc::Receiver<Change>,
+    interruptions: mpsc::Receiver<interruptions::Batch>,
+    /// For the interruptions that no pass has stored yet.
+    unacknowledged: Vec<oneshot::Sender<()>>,
     cluster: ClusterState,
     /// Since the last pass, in anything but soft taints.
     cluster_unchanged: bool,
@@ -109,6 +116,13 @@ impl Controller {
                 },
                 () = sleep_until(self.schedule.next()), if ready => self.pass(),
                 () = context.groups.changed.notified() => self.schedule.hurry(),
+                Some((interruptions, stored)) = self.interruptions.recv(), if ready => {
+                    if let Some(memory) = &mut self.memory {
+                        interruptions.into_iter().for_each(|it| memory.note_interruption(it, context.now()));
+                    }
+                    self.unacknowledged.push(stored);
+                    self.schedule.hurry();
+                }
                 Some(change) = self.changes.recv() => {
                     self.observe(change);
                     self.catch_up();
@@ -137,7 +151,7 @@ impl Controller {
                 (self.memory, self.loaded) = (Some(memory), Some(notice))
             }
             Done::SoftTainted => self.actions.soft_taints_written(),
-            Done::Restored | Done::Refused(_) => {}
+            Done::Other | Done::Refused(_) => {}
         }
     }
 
@@ -150,7 +164,8 @@ impl Controller {
     }
 
     fn observe(&mut self, change: Change) {
-        let settings = &self.context.settings;
+        let context = self.context.clone();
+        let settings = &context.settings;
         match &change {
             Change::Put(Object::Pod(pod)) if settings.wake_on_pods => {
                 let is_pending = |pod| settings.planner.pods.is_pending(pod);
@@ -163,7 +178,8 @@ impl Controller {
             Change::Delete(Kind::Node, _) => self.refresh.hurry(),
             Change::Replace(kind, objects) => {
                 self.unlisted.retain(|unlisted| unlisted != kind);
-                for object in objects.iter().filter(|_| self.unlisted.is_empty()) {
+                let is_relist = self.unlisted.is_empty();
+                for object in objects.iter().filter(|_| is_relist) {
                     if let Object::Node(node) = object {
                         self.note_node(node);
                     }
@@ -189,7 +205,14 @@ impl Controller {
         self.cluster.nodes.get(&node.name).is_some_and(|old| without(old) == without(node))
     }
 
-    fn note_node(&self, node: &Node) {
+    fn note_node(&mut self, node: &Node) {
+        let is_marked = |it: &Node| {
+            it.conditions.maintenance.is_some() || it.marks.taints.iter().any(Taint::marks_doom)
+        };
+        if is_marked(node) && !self.cluster.nodes.get(&node.name).is_some_and(|old| is_marked(old))
+        {
+            self.schedule.hurry();
+        }
         if self.cluster.nodes.get(&node.name).is_none_or(|old| old.provider_id != node.provider_id)
         {
             self.context.unclaimed.claim_for(node);
@@ -253,6 +276,7 @@ impl Controller {
             context.store.offer(memory.store(), is_awaited);
         }
         self.actions.start(rest);
+        self.actions.acknowledge(std::mem::take(&mut self.unacknowledged));
 
         let followed = plan.groups.iter().filter(|group| group.awaits_launch);
         self.refresh.followed.send_replace(followed.map(|group| group.id.clone()).collect());

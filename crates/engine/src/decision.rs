@@ -8,11 +8,12 @@ use windlass_model::{
     some_groups,
 };
 use windlass_plan::{
-    BufferReport, DisruptionReason, Growth, Halt, InstanceRemovalCause, Motive, Notice, PodOutcome,
-    PodReport, Problem, Removal, RemovalEnd, SwapEnd, UnremovableReason, Wait, counted,
+    BufferReport, Cause, DisruptionReason, Ending, Force, Growth, Halt, InstanceRemovalCause,
+    LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal, RemovalEnd, SwapEnd,
+    UnremovableReason, Wait, counted,
 };
 
-use crate::{ClusterError, Remark, Stance, StateNotice};
+use crate::{ClusterError, QueueNotice, Remark, Stance, StateNotice};
 
 #[derive(Clone, Debug)]
 pub enum Decision {
@@ -42,6 +43,22 @@ pub enum Decision {
     Evicted {
         pod: Arc<Pod>,
         node: Sym,
+        cause: Option<Cause>,
+    },
+    /// Its replacement is started, and it is evicted once that is available.
+    Surging {
+        pod: Arc<Pod>,
+    },
+    SurgeUndone {
+        pod: Arc<Pod>,
+    },
+    /// A node has to be replaced. Given again only when something comes to stand in the way.
+    Lifecycle(LifecycleReport),
+    Queue(QueueNotice),
+    HookCompleted {
+        group: GroupId,
+        instance: Sym,
+        error: Option<CloudError>,
     },
     EvictionFailed {
         pod: Arc<Pod>,
@@ -107,6 +124,9 @@ impl Decision {
     pub fn weight(&self) -> Weight {
         match self {
             Self::Evicted { .. } | Self::EvictionFailed { .. } => Weight::Detail,
+            Self::Queue(QueueNotice::Received(_)) => Weight::Detail,
+            Self::Queue(QueueNotice::Readable) => Weight::Normal,
+            Self::Lifecycle(it) if !it.cause.reason().is_voluntary() => Weight::Warning,
             Self::Noticed(Notice::SwapBegan(_) | Notice::SwapEnded { .. }) => Weight::Normal,
             Self::Managing(groups) if groups.is_empty() => Weight::Warning,
             Self::Prices(notice) if notice.is_warning() => Weight::Warning,
@@ -125,6 +145,8 @@ impl Decision {
             | Self::Halted(Some(_))
             | Self::CloudUnreadable(_)
             | Self::PrioritiesInvalid(_)
+            | Self::Queue(_)
+            | Self::HookCompleted { error: Some(_), .. }
             | Self::Unranked(_) => Weight::Warning,
             _ => Weight::Normal,
         }
@@ -148,11 +170,28 @@ impl fmt::Display for Decision {
             Self::SizeRestored(restored) => restored.fmt(f),
             Self::Blocked { node, keep } => write!(f, "node {} stays: {keep}", node.name),
             Self::Removing(removal) => write_removal(f, ["removing", "draining"], removal),
-            Self::Evicted { pod, node } => write!(f, "evicted {} from {node}", pod.key),
+            Self::Evicted { pod, node, .. } => write!(f, "evicted {} from {node}", pod.key),
+            Self::Surging { pod } => {
+                write!(f, "starting a new pod for {} before it is evicted", pod.key)
+            }
+            Self::SurgeUndone { pod } => write!(f, "undid the surge of {}", pod.key),
+            Self::Lifecycle(it) => {
+                write!(f, "node {}: {}; {}{}", it.node.name, it.cause, it.wait, Fix(it.wait.fix()))
+            }
+            Self::Queue(notice) => notice.fmt(f),
+            Self::HookCompleted { group, instance, error: None } => {
+                write!(f, "completed the lifecycle hook of {instance} in {group}")
+            }
+            Self::HookCompleted { group, instance, error: Some(error) } => {
+                write!(f, "could not complete the lifecycle hook of {instance} in {group}: {error}")
+            }
             Self::EvictionFailed { pod, error } => {
                 write!(f, "could not evict {}: {error}", pod.key)
             }
-            Self::RemovalEnded { removal: Removal { node, group, .. }, end } => match end {
+            Self::RemovalEnded { removal: Removal { node, group, ending, .. }, end } => match end {
+                RemovalEnd::Removed if *ending == Ending::LeftToCloud => {
+                    write!(f, "drained node {} of {group}", node.name)
+                }
                 RemovalEnd::Removed => write!(f, "removed node {} from {group}", node.name),
                 RemovalEnd::CalledOff(why) => write!(f, "kept node {} after all: {why}", node.name),
                 RemovalEnd::Failed(why) => write!(f, "could not remove node {}: {why}", node.name),
@@ -250,7 +289,8 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
             for (name, value) in total.others() {
                 write!(f, ", {} {name}", Amount(&Resource::Other(name.clone()), *value))?;
             }
-            f.write_str(")")
+            let is_foreseen = growth.pods.iter().any(|pod| pod.uid.is_empty());
+            f.write_str(if is_foreseen { ") once their node has gone" } else { ")" })
         }
     }
 }
@@ -296,6 +336,19 @@ pub(crate) fn write_removal(
     removal: &Removal,
 ) -> fmt::Result {
     let Removal { node, group, utilization, pods, .. } = removal;
+    if let Some(cause) = &removal.cause {
+        let verb = if removal.evictions().next().is_none() { removing } else { draining };
+        write!(f, "{verb} node {} of {group}: {cause}", node.name)?;
+        return match removal.forced {
+            Some(Force::Interruption(left)) if !left.is_zero() => {
+                write!(f, ", with {} left", GoDuration::rounded(left))
+            }
+            Some(Force::Deadline) => {
+                f.write_str(", and its pods have held it for --node-drain-deadline")
+            }
+            _ => Ok(()),
+        };
+    }
     if removal.reason == DisruptionReason::Cheaper {
         let (name, pods) = (&node.name, counted(pods.len(), "pod"));
         return write!(

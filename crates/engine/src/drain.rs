@@ -3,8 +3,10 @@
 mod call_off;
 mod ending;
 mod eviction;
+mod forced;
 mod jobs;
 mod siblings;
+mod surge;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -14,8 +16,10 @@ pub(crate) use jobs::JobClaims;
 pub(crate) use siblings::WholeGroups;
 use siblings::{Siblings, Stage};
 use tokio::time::{Instant, sleep};
-use windlass_model::{Node, NodeMarks, OrderedSet, Pdb, Pod, names};
-use windlass_plan::{Outcome, Removal, RemovalEnd, UnremovableReason, Wait};
+use windlass_model::{Node, NodeMarks, OrderedSet, Pdb, Pod, Surge, names};
+use windlass_plan::{
+    Blocker, Ending, Force, Outcome, Removal, RemovalEnd, UnremovableReason, Wait,
+};
 use windlass_planner::{DrainJudge, Fate, Pdbs};
 
 use crate::{ClusterError, Decision, Work, context::Context, marks, report};
@@ -26,6 +30,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 enum Stop {
     CalledOff(String),
+    /// A PDB allows no disruption just now.
+    Pdb(String),
     Failed(String),
     /// The instance may be ending, so the taint stays until the planner has seen that it is not.
     Unanswered(String),
@@ -56,13 +62,18 @@ pub(crate) async fn remove_node(context: &Context, removal: Removal) -> Outcome 
     }
     context.job_claims.release(&removal.node.name);
     context.time(Work::Removal, began);
-    if matches!(stop, Some(Stop::CalledOff(_) | Stop::Failed(_))) {
-        // If this fails too, the planner finds the marks and tries again.
+    // If this fails too, the planner finds the marks and tries again. It also says when a node that
+    // was interrupted is staying after all.
+    if !matches!(stop, None | Some(Stop::Unanswered(_)))
+        && !matches!(removal.forced, Some(Force::Interruption(_)))
+        && (removal.evictions().all(|it| it.eviction.surge == Surge::No)
+            || surge::undo(context, &removal.node.name).await.is_ok())
+    {
         let _ = context.ports.cluster.edit_node(&removal.node, &marks::call_off).await;
     }
     let end = match stop {
         None => RemovalEnd::Removed,
-        Some(Stop::CalledOff(why)) => RemovalEnd::CalledOff(why),
+        Some(Stop::CalledOff(why) | Stop::Pdb(why)) => RemovalEnd::CalledOff(why),
         Some(Stop::Failed(why) | Stop::Unanswered(why)) => RemovalEnd::Failed(why),
     };
     let node = removal.node.clone();
@@ -72,7 +83,12 @@ pub(crate) async fn remove_node(context: &Context, removal: Removal) -> Outcome 
 
 /// Lifts the marks that an interrupted removal left behind.
 pub(crate) async fn restore(context: &Context, node: Arc<Node>) {
-    match context.ports.cluster.edit_node(&node, &marks::return_to_service).await {
+    // The marks go last: they are what makes the planner ask again.
+    let restored = async {
+        surge::undo(context, &node.name).await?;
+        context.ports.cluster.edit_node(&node, &marks::return_to_service).await
+    };
+    match restored.await {
         Err(ClusterError::NotFound) => {}
         outcome => context.announce(Decision::Restored { node, error: outcome.err() }),
     }
@@ -95,16 +111,40 @@ impl Drain<'_> {
                 return Err(Stop::CalledOff(why));
             }
         }
-        self.end_instance().await
+        if self.removal.ending == Ending::LeftToCloud { Ok(()) } else { self.end_instance().await }
+    }
+
+    /// Whether the node is replaced for its own sake. Several such drains may share a PDB.
+    fn is_roll(&self) -> bool {
+        self.removal.cause.is_some() && self.removal.in_swap
     }
 
     async fn empty(&self) -> Result<(), Stop> {
         let context = self.context;
+        if let Some(force) = self.removal.forced {
+            return self.empty_by_force(force).await;
+        }
         // A pod that the scheduler chose this node for just before the taint has yet to arrive.
         sleep(context.settings.drain.delay_after_taint).await;
 
-        let (pods, pdbs) = self.look().await?;
+        let began = Instant::now();
+        let (pods, pdbs) = loop {
+            match self.look().await {
+                Err(Stop::Pdb(_))
+                    if self.is_roll() && began.elapsed() < context.settings.drain.long_wait() =>
+                {
+                    context.may_drain().map_err(Stop::CalledOff)?;
+                    sleep(POLL_INTERVAL).await;
+                }
+                seen => break seen?,
+            }
+        };
         context.may_remove().map_err(Stop::CalledOff)?;
+        if !self.removal.is_unready() {
+            let moving =
+                pods.iter().filter(|(_, fate)| matches!(fate, Fate::Moves | Fate::Evicted));
+            self.surge(&Vec::from_iter(moving.map(|(pod, _)| pod.clone()))).await?;
+        }
         self.evict_all(pods, &pdbs).await?;
         self.await_delay_annotations().await?;
         if self.siblings.are_several() { self.await_siblings().await } else { Ok(()) }
@@ -152,6 +192,9 @@ impl Drain<'_> {
         let node = self.context.ports.cluster.read_node(&self.removal.node.name).await?;
         let why = if node.uid != self.removal.node.uid {
             return Err(ClusterError::NotFound.into());
+        } else if matches!(self.removal.forced, Some(Force::Interruption(_))) {
+            // No annotation keeps the cloud from taking it.
+            return Ok(node);
         } else if let Some(annotation) = node.marks.removal_ban() {
             format!("it is annotated {annotation}")
         } else if node.marks.taint(names::DELETION_TAINT).is_none() {
@@ -179,24 +222,24 @@ impl Drain<'_> {
             // Our clock may be ahead, but no kubelet will confirm that a pod on a dead node
             // stopped.
             let given_up = self.removal.is_unready() || is_in(&self.removal.overdue);
-            match judge.judge(pod) {
-                Err(blocker) => {
-                    Err(UnremovableReason::Blocked { pod: pod.key.clone(), blocker }.to_string())
+            let fate = judge.judge(pod).map_err(|blocker| {
+                let stop =
+                    if matches!(blocker, Blocker::Pdb(_)) { Stop::Pdb } else { Stop::CalledOff };
+                stop(UnremovableReason::Blocked { pod: pod.key.clone(), blocker }.to_string())
+            })?;
+            Err(Stop::CalledOff(match fate {
+                Fate::Completes => Wait::Pod(pod.key.clone()).to_string(),
+                Fate::Overdue if !given_up => return Ok(Fate::Exits),
+                Fate::Moves if !is_in(&self.removal.pods) => {
+                    format!("pod {} has landed on it", pod.key)
                 }
-                Ok(Fate::Completes) => Err(Wait::Pod(pod.key.clone()).to_string()),
-                Ok(Fate::Overdue) if !given_up => Ok(Fate::Exits),
-                Ok(Fate::Moves) if !is_in(&self.removal.pods) => {
-                    Err(format!("pod {} has landed on it", pod.key))
+                Fate::Evicted if !is_in(&self.removal.expendable) => {
+                    format!("pod {} would have to be evicted too", pod.key)
                 }
-                Ok(Fate::Evicted) if !is_in(&self.removal.expendable) => {
-                    Err(format!("pod {} would have to be evicted too", pod.key))
-                }
-                Ok(fate) => Ok(fate),
-            }
+                fate => return Ok(fate),
+            }))
         };
-        pods.into_iter()
-            .map(|pod| Ok((pod.clone(), fate(&pod).map_err(Stop::CalledOff)?)))
-            .collect()
+        pods.into_iter().map(|pod| Ok((pod.clone(), fate(&pod)?))).collect()
     }
 
     async fn await_delay_annotations(&self) -> Result<(), Stop> {
@@ -214,6 +257,14 @@ impl Drain<'_> {
     }
 
     async fn look_a_last_time(&self) -> Result<(), Stop> {
+        if let Some(force) = self.removal.forced {
+            let node = self.check_node().await?;
+            return self.check_force(
+                force,
+                &node,
+                &self.context.ports.cluster.read_pods_on(&node.name).await?,
+            );
+        }
         let (pods, _) = self.look().await?;
         if let Some((pod, _)) =
             pods.iter().find(|(_, fate)| matches!(fate, Fate::Moves | Fate::Evicted | Fate::Exits))

@@ -3,6 +3,7 @@
 mod blocked;
 mod buffers;
 mod events;
+mod lifecycle;
 mod pending;
 mod repeats;
 mod status;
@@ -31,6 +32,7 @@ pub(crate) struct Reporter {
     pending: PendingPods,
     buffers: buffers::Buffers,
     blocked: blocked::BlockedNodes,
+    lifecycles: lifecycle::Lifecycles,
 }
 
 struct ParsedPriorities {
@@ -79,6 +81,7 @@ impl Reporter {
         unranked: impl Iterator<Item = &'a GroupId>,
     ) -> bool {
         self.report_groups(context, pass);
+        self.lifecycles.report(context, &pass.plan.lifecycle);
         self.report_brakes(context, pass);
         for notice in &pass.plan.notices {
             context.announce(Decision::Noticed(notice.clone()));
@@ -103,8 +106,11 @@ impl Reporter {
         let known = std::mem::take(&mut self.problems);
         for group in &pass.plan.groups {
             for problem in &group.problems {
-                let text =
-                    if let Problem::SetUp(text) = problem { Some(text.clone()) } else { None };
+                let text = match problem {
+                    Problem::SetUp(text) => Some(text.clone()),
+                    Problem::Lifecycle(wait) => wait.fix(),
+                    _ => None,
+                };
                 let key = (group.id.clone(), discriminant(problem), text);
                 // A failed listing has been reported once for all groups.
                 let covered =

@@ -21,6 +21,7 @@ pub struct Settings {
     /// ...or this long after the first of them.
     pub gather_max: Duration,
     pub record_duplicated_events: bool,
+    pub has_interruption_queue: bool,
     /// `None` leaves it to whether anything is decided by price.
     pub fetch_prices: Option<bool>,
 }
@@ -47,6 +48,7 @@ impl Default for Settings {
             gather_quiet: Duration::from_millis(150),
             gather_max: Duration::from_secs(2),
             record_duplicated_events: false,
+            has_interruption_queue: false,
             fetch_prices: None,
         }
     }
@@ -63,6 +65,14 @@ pub struct DrainSettings {
     pub delay_deletion_timeout: Duration,
     /// How long a drained node waits for others of its group, so that one call ends them all.
     pub batch_window: Duration,
+}
+
+impl DrainSettings {
+    /// How long a new pod gets to turn ready in a roll or a surge. On a new node it has its image to
+    /// pull first.
+    pub fn long_wait(&self) -> Duration {
+        self.max_eviction_time.saturating_mul(3)
+    }
 }
 
 impl Default for DrainSettings {

@@ -3,7 +3,7 @@
 import { swapLines } from "./cost.js";
 import { byId, h, show } from "./dom.js";
 import { amounts, clock, perHour, when } from "./format.js";
-import { badge, entryList, link, reasonLines } from "./parts.js";
+import { badge, entryList, lifecycleLines, link, reasonLines } from "./parts.js";
 import { messageOf, readNode, readPod, saved } from "./source.js";
 
 /** @import { Child } from "./dom.js" */
@@ -110,6 +110,7 @@ function nodeBody({ time, state, reason, resources, pods, decisions, price, swap
       Zone: node.zone,
       Price: price && perHour(price) + (price.estimated ? "" : ` (source: ${price.source})`),
     }),
+    ...titled("Its replacement", node.lifecycle ? lifecycleLines(node.lifecycle, time) : []),
     ...titled("It also stays because", node.other_holds.flatMap(reasonLines)),
     ...titled("Swap", swap ? [h("div", { class: "why" }, swapLines(swap))] : []),
     ...titled("Requested", meters),

@@ -1,11 +1,11 @@
-// Pending pods, buffers, scale-down and the timeline of decisions.
+// Pending pods, nodes to replace, buffers, scale-down and the timeline of decisions.
 
 import { byId, h, show } from "./dom.js";
-import { counted, number, secondsBetween, span, when } from "./format.js";
-import { andMore, badge, entryList, link, reasonLines, section } from "./parts.js";
+import { counted, number, secondsBetween, sentence, span, when } from "./format.js";
+import { andMore, badge, entryList, lifecycleLines, link, reasonLines, section } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Buffer, Candidate, Entry, Hold, PendingWorkload, Reason, Status } from "./types.js" */
+/** @import { Buffer, Candidate, Entry, Hold, LifecycleNodes, PendingWorkload, Reason, Status } from "./types.js" */
 
 /** The map shows them all. */
 const MOST_CANDIDATES = 4;
@@ -16,6 +16,15 @@ export function showPending({ pending, load, time }) {
   const items = pending.map((it) => workloadItem(it, time));
   if (left > 0) items.push(h("p", { class: "item note" }, `and ${counted(left, "more pod")}`));
   showList("pending", items, "No pod is waiting for a node.");
+}
+
+/** @param {Status} status */
+export function showLifecycle({ lifecycle, time }) {
+  byId("upkeep").hidden = lifecycle.length === 0;
+  show(
+    byId("lifecycle"),
+    lifecycle.map((it) => lifecycleItem(it, time)),
+  );
 }
 
 /** @param {Status} status */
@@ -77,6 +86,26 @@ function workloadItem({ namespace, workload, pods, examples, since, served, reas
     ),
     reasonLines(reason),
   );
+}
+
+/**
+ * @param {LifecycleNodes} kind
+ * @param {string} now
+ */
+function lifecycleItem({ nodes, examples }, now) {
+  const [first] = examples;
+  if (!first) return null;
+  const rows = examples.map((it) =>
+    h("li", { "data-key": it.node }, link("node", it.node), lifecycleLines(it, now)),
+  );
+  const { reason, cause, progress } = first;
+  const tone = reason === "outdated" || reason === "expired" ? "other" : "unready";
+  const title = `${sentence(reason).replace(/\.$/, "")}: ${progress.code.replaceAll("_", " ")}`;
+  const count = badge(`end ${tone}`, number(nodes));
+  return section(`${cause.code} ${progress.code}`, title, count, progress.code !== "off", [
+    ...rows,
+    andMore(nodes - rows.length),
+  ]);
 }
 
 /** @param {Buffer} buffer */

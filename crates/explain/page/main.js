@@ -4,7 +4,7 @@ import { listenToCharts, showCharts } from "./charts.js";
 import { showCost } from "./cost.js";
 import { byId } from "./dom.js";
 import { listenToSheet, showExplanation } from "./explanation.js";
-import { showBuffers, showDecisions, showPending, showScaleDown } from "./lists.js";
+import { showBuffers, showDecisions, showLifecycle, showPending, showScaleDown } from "./lists.js";
 import { filterMap, listenToMap, showMap } from "./map.js";
 import { address } from "./parts.js";
 import { messageOf, readMap, readStatus, readTimeline, saved } from "./source.js";
@@ -33,6 +33,7 @@ async function refresh() {
     filterMap(find.value.trim());
     showCost(status);
     showPending(status);
+    showLifecycle(status);
     showBuffers(status);
     showScaleDown(status);
     showDecisions(timeline.decisions);

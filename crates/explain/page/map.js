@@ -143,10 +143,11 @@ function groupFacts({ instance_types: types, load }) {
 }
 
 /** @param {Group} group */
-function groupBadge({ backoff, healthy, coming, desired, max }) {
+function groupBadge({ backoff, healthy, coming, outdated, desired, max }) {
   if (backoff) return badge("end warning", "Backed off");
   if (!healthy) return badge("end warning", "Unhealthy");
   if (coming > 0) return badge("end starting", `${number(coming)} coming`);
+  if (outdated > 0) return badge("end other", `${number(outdated)} outdated`);
   return desired >= max && badge("end held", "At maximum");
 }
 

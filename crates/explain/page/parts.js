@@ -1,10 +1,10 @@
 // Small pieces that several sections use.
 
 import { h } from "./dom.js";
-import { clock, dayAndClock, number, sentence } from "./format.js";
+import { clock, dayAndClock, number, sentence, when } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Entry, Reason } from "./types.js" */
+/** @import { Entry, NodeLifecycle, Reason } from "./types.js" */
 /** @typedef {"pod" | "node"} Kind */
 
 /**
@@ -38,6 +38,15 @@ export function reasonLines({ text, fix }) {
     h("p", { class: "why" }, sentence(text)),
     fix && h("p", { class: "fix" }, h("b", {}, "Fix"), " ", fix),
   ];
+}
+
+/**
+ * @param {NodeLifecycle} lifecycle
+ * @param {string} now
+ */
+export function lifecycleLines({ cause, deadline, progress }, now) {
+  const due = deadline ? `, with a deadline ${when(deadline, now)}` : "";
+  return reasonLines({ ...progress, text: `${cause.text}${due}; ${progress.text}` });
 }
 
 /** @param {Entry[]} entries Oldest first. */

@@ -32,6 +32,7 @@
  * @property {number} desired
  * @property {number} max
  * @property {number} coming
+ * @property {number} outdated
  * @property {boolean} healthy
  * @property {string[]} instance_types
  * @property {Load} load
@@ -110,10 +111,22 @@
  *   groups: Group[],
  *   pending: PendingWorkload[],
  *   buffers: Buffer[],
+ *   lifecycle: LifecycleNodes[],
  *   scale_down: {wait: Reason | null, candidates: Candidate[], holds: Hold[]},
  *   cost: Costs,
  * }} Status
  */
+
+/**
+ * @typedef {object} NodeLifecycle
+ * @property {string} node
+ * @property {string} reason
+ * @property {Reason} cause
+ * @property {string | null} deadline
+ * @property {Reason} progress
+ */
+
+/** @typedef {{nodes: number, examples: NodeLifecycle[]}} LifecycleNodes */
 
 /**
  * @typedef {object} Tile
@@ -153,6 +166,7 @@
  *   swap: Swap | null,
  *   state: NodeState,
  *   reason: Reason,
+ *   lifecycle: NodeLifecycle | null,
  *   other_holds: Reason[],
  *   held_by: string | null,
  *   since: string | null,

@@ -4,6 +4,7 @@
 mod buffers;
 mod cost;
 mod dry_run;
+mod lifecycle;
 mod load;
 mod map;
 mod node;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use buffers::BufferStatus;
 pub use cost::{BlockedCost, Cost, Costs, GroupCost, Price};
 pub use dry_run::DryRun;
+pub use lifecycle::{LifecycleNodes, NodeLifecycle};
 pub use load::{Load, Usage};
 pub(crate) use map::NodeMap;
 pub use node::{HostedPod, NodeExplanation, NodeState, ResourceUse};

@@ -12,6 +12,6 @@ mod world;
 
 pub use filters::admission::{RuleId, admits};
 pub use refusal::{ClaimProblem, Filter, Refusal, Verdict};
-pub use replacement::{replacement, with_fresh_claims};
+pub use replacement::{is_replacement, replacement, with_fresh_claims};
 pub use slot::NodeId;
 pub use world::{Checkpoint, Prospects, World};

@@ -44,6 +44,6 @@ pub fn with_fresh_claims(pod: &Pod, is_fresh: impl Fn(&ClaimRef) -> bool) -> Arc
     Arc::new(Pod { uid: Box::default(), claims, ..pod.clone() })
 }
 
-pub(crate) fn is_replacement(pod: &Pod) -> bool {
+pub fn is_replacement(pod: &Pod) -> bool {
     pod.uid.is_empty()
 }

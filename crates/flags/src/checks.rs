@@ -21,6 +21,7 @@ pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     }
     flags.engine.planner.scale_down.gpu_threshold_is_explicit =
         flags.given("scale-down-gpu-utilization-threshold").is_some();
+    flags.engine.has_interruption_queue = !flags.cloud.interruption_queues.is_empty();
     if flags.engine.planner.dry_run {
         (flags.election.enabled, flags.api.write_status) = (false, false);
     }

@@ -4,7 +4,7 @@ use std::{fmt::Display, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use windlass_engine::Grace;
 use windlass_model::{Quantity, StaticGroup, Sym, parse_duration};
-use windlass_plan::{Expander, Window};
+use windlass_plan::{Budget, Expander, Window};
 
 use crate::{Address, LogFormat, Severity};
 
@@ -56,6 +56,8 @@ pub(crate) const RATE: Kind<f64> = scalar!("RATE", rate);
 pub(crate) const DURATION: Kind<Duration> = scalar!("DURATION", duration);
 pub(crate) const OPTIONAL_DURATION: Kind<Option<Duration>> =
     scalar!("DURATION", |text| duration(text).map(Some));
+pub(crate) const LIMIT: Kind<Option<Duration>> =
+    scalar!("DURATION", |text| duration(text).map(|limit| (!limit.is_zero()).then_some(limit)));
 pub(crate) const PERIOD: Kind<Duration> = scalar!("DURATION", period);
 pub(crate) const TEXT: Kind<String> = scalar!("TEXT", word);
 pub(crate) const PROVIDER: Kind<String> = scalar!("NAME", word);
@@ -83,6 +85,7 @@ pub(crate) const SPECS: Kind<Vec<String>> = list!("SPEC", word);
 pub(crate) const GROUPS: Kind<Vec<StaticGroup>> = list!("MIN:MAX:NAME", group);
 pub(crate) const WINDOWS: Kind<Vec<Window>> =
     list!("DAYS/FROM-TO", |text: &str| text.parse().map_err(str::to_owned));
+pub(crate) const BUDGETS: Kind<Vec<Budget>> = list!("SPEC", str::parse);
 pub(crate) const GPUS: Kind<Vec<(Sym, RangeInclusive<i64>)>> = list!("TYPE:MIN:MAX", gpus);
 pub(crate) const NAMES: Kind<Vec<Sym>> =
     Kind { placeholder: Some("NAME,NAME..."), store: store_names };

@@ -146,6 +146,11 @@ impl Api {
         self.send(method, path, JSON, body.to_string().into_bytes().into()).await?.json().await
     }
 
+    /// A strategic merge patch, in which `null` removes a key.
+    pub async fn patch(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, path, body).await
+    }
+
     /// Updates an object that came from the server, unless it has changed there, or creates one
     /// that did not.
     pub async fn save(&self, collection: &str, object: &Value) -> Result<Value, ApiError> {
@@ -163,11 +168,13 @@ impl Api {
         accept: &'static str,
         body: Body,
     ) -> Result<Reply, ApiError> {
+        let sent =
+            if method == Method::PATCH { "application/strategic-merge-patch+json" } else { JSON };
         let request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, JSON)
+            .header(header::CONTENT_TYPE, sent)
             .header(header::USER_AGENT, USER_AGENT)
             .body(body)
             .map_err(kube::Error::HttpError)?;

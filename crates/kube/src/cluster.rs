@@ -7,11 +7,12 @@ use backon::{BackoffBuilder, Retryable};
 use http::Method;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Status};
+use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status};
 use windlass_model::{
     Buffer, BufferStatus, Change, Job, Kind, Node, Object, ObjectKey, Pdb, Pod, Sym,
 };
 use windlass_objects::{Decoded, Encoding};
+use windlass_plan::SurgeObstacle;
 
 use crate::{
     BufferAccess, Config, ConnectError, Leadership, LeaseConfig,
@@ -27,6 +28,7 @@ use crate::{
     node_edit, paths,
     retry::BACKOFF,
     status::StatusPublisher,
+    surge,
     watch::{self, Follower, Health},
 };
 
@@ -264,6 +266,23 @@ impl Cluster for KubeCluster {
             Ok(pods)
         };
         Ok(self.read(request).await?)
+    }
+
+    async fn read_surge_obstacle(&self, pod: &Pod) -> Result<Option<SurgeObstacle>, ClusterError> {
+        Ok(self.read(|| surge::obstacle(&self.api, pod)).await?)
+    }
+
+    async fn read_replicas(
+        &self,
+        replica_set: &ObjectKey,
+    ) -> Result<Option<Replicas>, ClusterError> {
+        Ok(self.read(|| surge::replicas(&self.api, replica_set)).await?)
+    }
+
+    async fn set_released(&self, pod: &Pod, released: bool) -> Result<(), ClusterError> {
+        self.limiter.wait().await;
+        self.require_lease()?;
+        surge::set_released(&self.api, pod, released).await.map_err(missing_or_failed)
     }
 
     async fn edit_node(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError> {

@@ -19,6 +19,7 @@ mod node_edit;
 mod paths;
 mod retry;
 mod status;
+mod surge;
 mod text;
 mod watch;
 

@@ -93,6 +93,8 @@ pub struct GroupLifecycle {
     pub hooked: Vec<Sym>,
     /// Who drains the group's interrupted and terminating nodes in our place, such as `EKS`.
     pub drained_by: Option<&'static str>,
+    /// Who replaces the group's outdated instances in its own time, such as `GKE`.
+    pub upgraded_by: Option<&'static str>,
     /// The cloud launches a replacement by itself on a rebalance recommendation.
     pub rebalances: bool,
 }

@@ -41,10 +41,10 @@ pub use interruption::{Interruption, InterruptionKind};
 pub use jiff::Timestamp;
 pub use job::{Containers, FailureAction, FailureMatch, FailureRule, FailureRules, Job};
 pub use labels::Labels;
-pub use node::{Node, NodeConditions, NodeMarks};
+pub use node::{Node, NodeConditions, NodeFault, NodeMarks};
 pub use pod::{
     ClaimRef, DoNotDisrupt, EvictionPolicy, Health, Owner, OwnerKind, Pod, PodKey, PodStatus,
-    SafeToEvict, Scheduling, Termination,
+    SafeToEvict, Scheduling, Surge, Termination,
 };
 pub use price::{Price, PriceSource, Prices};
 pub use quantity::{Quantity, QuantityError};

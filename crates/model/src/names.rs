@@ -15,6 +15,14 @@ pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
 pub const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// AWS Node Termination Handler's taints begin with this.
+pub const TERMINATION_HANDLER_PREFIX: &str = "aws-node-termination-handler/";
+/// GKE and AKS put these on a node whose machine is about to go down.
+pub const MAINTENANCE_TAINTS: [&str; 3] = [
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "remediator.aks.microsoft.com/unschedulable",
+];
 
 /// On a Node: `"true"` keeps it from ever being removed.
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -24,6 +32,10 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 /// On a Node that is being removed: whose cordon it carries, `ours`, `operator` or `none`.
 pub const CORDON_OWNER: &str = "windlass/cordon";
+/// On a pod, as an annotation or a label: `"true"` starts its replacement before it is evicted.
+pub const SURGE: &str = "windlass/surge";
+/// On a pod that is released from its ReplicaSet for a surge: the name of that ReplicaSet.
+pub const RELEASED_FROM: &str = "windlass/released-from";
 /// On the autoscaler's Namespace: `scale-down` or `all`.
 pub const PAUSE: &str = "windlass/pause";
 

@@ -1,5 +1,7 @@
 //! A Node, real or planned.
 
+use std::time::Duration;
+
 use crate::{Interned, Labels, Resources, Sym, Taint, Timestamp, names};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +26,36 @@ pub struct NodeConditions {
     pub disk_pressure: bool,
     pub network_unavailable: bool,
     pub suspended: bool,
+    /// The condition or label by which GKE or AKS says that it is taking the node down.
+    pub maintenance: Option<&'static str>,
+    /// What a monitoring agent reports, and since when. Of several, the first in [`NodeFault::ALL`].
+    pub fault: Option<(&'static NodeFault, Timestamp)>,
+}
+
+/// A condition by which a node monitoring agent says that a node needs replacing.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NodeFault {
+    pub condition: &'static str,
+    pub status: &'static str,
+    /// How long it may pass by itself.
+    pub patience: Duration,
+}
+
+impl NodeFault {
+    /// Those of EKS's node monitoring agent, and of Node Problem Detector.
+    pub const ALL: &[Self] = &[
+        Self::new("AcceleratedHardwareReady", "False", 10),
+        Self::new("ContainerRuntimeReady", "False", 30),
+        Self::new("KernelReady", "False", 30),
+        Self::new("NetworkingReady", "False", 30),
+        Self::new("StorageReady", "False", 30),
+        Self::new("KernelDeadlock", "True", 30),
+        Self::new("ReadonlyFilesystem", "True", 30),
+    ];
+
+    const fn new(condition: &'static str, status: &'static str, minutes: u64) -> Self {
+        Self { condition, status, patience: Duration::from_mins(minutes) }
+    }
 }
 
 /// The parts of a Node that windlass may write.

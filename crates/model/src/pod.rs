@@ -193,4 +193,26 @@ pub struct EvictionPolicy {
     pub grace: Duration,
     /// The `pod-scale-up-delay` annotation.
     pub scale_up_delay: Option<Duration>,
+    pub surge: Surge,
+    /// Its own `tolerationSeconds` for a node that is down. `Duration::MAX` is for ever.
+    pub unready_toleration: Option<Duration>,
+}
+
+impl EvictionPolicy {
+    /// How long Kubernetes leaves the pod on a node that is down.
+    pub fn time_on_dead_node(&self) -> Duration {
+        self.unready_toleration.unwrap_or(Duration::from_secs(300))
+    }
+}
+
+/// Whether a pod's replacement is started before the pod is evicted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Surge {
+    #[default]
+    No,
+    /// It has [`names::SURGE`](crate::names::SURGE).
+    Wanted,
+    /// It has been taken out of its ReplicaSet, which so makes another. [`Pod::owner`] is still
+    /// that ReplicaSet.
+    Released,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Sym;
+use crate::{Sym, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TaintEffect {
@@ -39,6 +39,12 @@ pub struct Taint {
 impl Taint {
     pub fn new(key: impl Into<Sym>, value: impl Into<Sym>, effect: TaintEffect) -> Self {
         Self { key: key.into(), value: value.into(), effect }
+    }
+
+    /// Whether another system has put it on to say that the node is about to go.
+    pub fn marks_doom(&self) -> bool {
+        self.key.starts_with(names::TERMINATION_HANDLER_PREFIX)
+            || names::MAINTENANCE_TAINTS.contains(&self.key.as_str())
     }
 
     /// Whether it keeps a pod with these tolerations from being scheduled.

@@ -7,7 +7,7 @@ use windlass_model::{
     CloudError, GroupId, Instance, Node, ObjectKey, Pod, PodKey, Protections, Sym,
 };
 
-use crate::{Failure, Limit, Utilization};
+use crate::{Cause, Failure, Limit, Utilization};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -20,9 +20,16 @@ pub enum Action {
         node: Sym,
         pod: PodKey,
     },
+    /// Tell the drain of this interrupted node that its pods have Ready nodes to go to.
+    RoomReady(Sym),
+    /// Let the termination of an instance go on that our lifecycle hook holds.
+    CompleteHook {
+        group: GroupId,
+        instance: Sym,
+    },
     /// End an instance that has no Node.
     RemoveInstance(InstanceRemoval),
-    /// Take a leftover deletion taint, and our cordon, off a node.
+    /// Take a leftover deletion taint and our cordon off a node, and undo the surges of its pods.
     Restore(Arc<Node>),
     SoftTaint {
         node: Arc<Node>,
@@ -70,7 +77,7 @@ pub enum Motive {
     /// Only an estimate or a learned taint keeps the pods out, so one node is launched to find out.
     Learn,
     BelowMinimum,
-    /// The nodes take the place of dearer ones.
+    /// The nodes take the place of others.
     Replacement,
     /// No pending pod needs the nodes, only CapacityBuffers.
     Buffers,
@@ -102,8 +109,38 @@ pub struct Removal {
     pub together: Arc<[Sym]>,
     /// An earlier process began it.
     pub resumed: bool,
-
+    /// It is part of a [`Swap`](crate::Swap).
+    pub in_swap: bool,
+    /// Why it goes, unless that is for being unneeded or dear.
+    pub cause: Option<Cause>,
+    pub forced: Option<Force>,
+    pub ending: Ending,
     pub gpu: Option<Gpu>,
+}
+
+/// Why the drain rules do not hold for a drain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Force {
+    /// The cloud takes the instance in this time. Every pod is asked to leave before then, but the
+    /// instance is not ended under a pod that is still running.
+    Interruption(Duration),
+    /// The node is down, and its pods are lost already.
+    Dead,
+    /// A pod has held the node for `--node-drain-deadline`. What cannot be evicted goes with it.
+    Deadline,
+}
+
+/// What is done with the instance of a drained node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It is ended, and the group shrinks. At the group's minimum it stays.
+    Shrink,
+    /// The same, but at the minimum the cloud starts another in its place.
+    ShrinkOrReplace,
+    /// It is ended, and the cloud starts another in its place.
+    Replace,
+    /// Its group is ending it already.
+    LeftToCloud,
 }
 
 /// Why a node is taken out of service.
@@ -115,6 +152,42 @@ pub enum DisruptionReason {
     Unready,
     /// It goes as part of a [`Swap`](crate::Swap), however busy it is.
     Cheaper,
+    Outdated,
+    Expired,
+    Unhealthy,
+    Interrupted,
+}
+
+impl DisruptionReason {
+    pub const ALL: [Self; 8] = [
+        Self::Empty,
+        Self::Underutilized,
+        Self::Unready,
+        Self::Cheaper,
+        Self::Outdated,
+        Self::Expired,
+        Self::Unhealthy,
+        Self::Interrupted,
+    ];
+
+    /// Whether it could as well wait, and so is limited by budgets.
+    pub fn is_voluntary(self) -> bool {
+        !matches!(self, Self::Unready | Self::Unhealthy | Self::Interrupted)
+    }
+
+    /// Its name in flags, JSON and metrics.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Underutilized => "underutilized",
+            Self::Unready => "unready",
+            Self::Cheaper => "cheaper",
+            Self::Outdated => "outdated",
+            Self::Expired => "expired",
+            Self::Unhealthy => "unhealthy",
+            Self::Interrupted => "interrupted",
+        }
+    }
 }
 
 impl Removal {
@@ -146,6 +219,8 @@ pub enum InstanceRemovalCause {
     KeepsDying,
     /// It came late, and takes the cluster past this limit.
     OverLimit(Limit),
+    /// The group started it in place of an interrupted instance, whose pods have room already.
+    Surplus,
 }
 
 /// How an action ended.

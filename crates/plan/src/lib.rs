@@ -2,6 +2,7 @@
 //! on this crate and not on the planner, so they cannot work a reason out for themselves.
 
 mod action;
+mod budget;
 mod cost;
 mod counts;
 mod effort;
@@ -13,6 +14,7 @@ mod settings;
 mod window;
 
 pub use action::*;
+pub use budget::{Budget, NodeShare};
 pub use cost::{Cost, Costs, GroupCost, estimate, worth};
 pub use counts::NodeCounts;
 pub use effort::{Effort, StepBudget};

@@ -6,8 +6,8 @@ use std::{sync::Arc, time::Duration};
 use windlass_model::{CloudError, GroupId, GroupOptions, Node, ObjectKey, Pod, Sym};
 
 use crate::{
-    Action, BufferReport, Costs, Halt, NodeCounts, PodOutcome, Swap, SwapEnd, Totals,
-    UnremovableReason, Wait,
+    Action, BufferReport, Costs, Halt, LifecycleReport, LifecycleWait, NodeCounts, PodOutcome,
+    Swap, SwapEnd, Totals, UnremovableReason, Wait,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,8 @@ pub struct Plan {
     /// The nodes that are coming or bought now, and that pending pods are planned onto.
     pub layout: Vec<PlannedNode>,
     pub nodes: Vec<NodeReport>,
+    /// The nodes that are interrupted, unhealthy, outdated or expired.
+    pub lifecycle: Vec<LifecycleReport>,
     pub groups: Vec<GroupReport>,
     /// Oldest first.
     pub buffers: Vec<BufferReport>,
@@ -137,6 +139,8 @@ pub struct GroupReport {
     /// Why it is backed off, and for how much longer.
     pub backoff: Option<(Failure, Duration)>,
     pub unneeded: u32,
+    /// Its instances that were started from an earlier definition.
+    pub outdated: u32,
     /// Pod shapes that are not bought here because the scheduler refused them.
     pub refused_shapes: u32,
     pub problems: Vec<Problem>,
@@ -163,6 +167,9 @@ pub enum Problem {
     RequestStands(u32),
     /// Launches failed in these zones, or went elsewhere although these were emptier.
     SkipsZones(Vec<Sym>),
+    ZonalShift(Vec<Sym>),
+    /// A brake holds its repairs, or its roll has stopped.
+    Lifecycle(Box<LifecycleWait>),
     /// The provider's own warning.
     SetUp(String),
 }

@@ -3,14 +3,18 @@
 mod buffers;
 mod fixes;
 mod groups;
+mod lifecycle;
 mod nodes;
 mod pods;
 mod swaps;
 
 pub use buffers::{BufferReport, BufferState};
-pub use nodes::{Blocker, Cooldown, JobRisk, StartupWait, UnremovableReason, Utilization, Wait};
+pub use lifecycle::{Cause, LifecycleReport, LifecycleWait, RepairBrake};
+pub use nodes::{
+    Blocker, Cooldown, JobRisk, StartupWait, SurgeObstacle, UnremovableReason, Utilization, Wait,
+};
 pub use pods::{GroupVerdict, Halt, NoDemand, Obstacle, PodOutcome};
-pub use swaps::{OldNode, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
+pub use swaps::{OldNode, Renewal, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
 
 /// `1 node`, `2 nodes`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {

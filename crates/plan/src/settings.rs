@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use windlass_model::{Pod, Scheduling, Sym};
 
-use crate::{Effort, Window};
+use crate::{Budget, Effort, Window};
 
 const fn minutes(count: u64) -> Duration {
     Duration::from_secs(60 * count)
@@ -24,6 +24,7 @@ pub struct Settings {
     pub scale_down: ScaleDownSettings,
     pub drain_rules: DrainRules,
     pub replacement: ReplacementSettings,
+    pub lifecycle: LifecycleSettings,
     pub effort: Effort,
 }
 
@@ -280,6 +281,34 @@ impl Default for ReplacementSettings {
             max_at_once: 5,
             max_per_hour: 20,
             windows: Vec::new(),
+        }
+    }
+}
+
+/// When nodes are replaced for their own sake, and the budgets of all voluntary disruption.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LifecycleSettings {
+    pub repair: bool,
+    /// Nothing is repaired in a group, zone or cluster of which more is unhealthy than this.
+    pub max_unhealthy_percentage: f64,
+    pub replace_outdated: bool,
+    pub max_node_age: Option<Duration>,
+    pub replace_on_rebalance: bool,
+    /// How long a pod may hold an outdated, expired or unhealthy node.
+    pub deadline: Option<Duration>,
+    pub budgets: Vec<Budget>,
+}
+
+impl Default for LifecycleSettings {
+    fn default() -> Self {
+        Self {
+            repair: true,
+            max_unhealthy_percentage: 20.0,
+            replace_outdated: false,
+            max_node_age: None,
+            replace_on_rebalance: false,
+            deadline: None,
+            budgets: Vec::new(),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use windlass_model::{Instance, InstanceState, Node, Pause, Timestamp, names};
-use windlass_plan::{Action, InstanceRemoval, InstanceRemovalCause, Limit, Problem, Totals};
+use windlass_plan::{
+    Action, InstanceRemoval, InstanceRemovalCause, Limit, PlannedNode, Problem, Totals,
+};
 
 use crate::{
     inventory::{GroupFacts, NodeState},
@@ -15,6 +17,8 @@ use crate::{
 
 const WITHDRAWAL_GAP: Duration = Duration::from_secs(10);
 const REMOVAL_GAP: Duration = Duration::from_secs(60);
+/// The pods of a lost node are made again, and found unschedulable, within this time.
+const RECREATION_TIME: Duration = Duration::from_secs(5);
 /// Allows for the API server's clock being behind ours.
 const CLOCK_SLACK: Duration = Duration::from_secs(5 * 60);
 /// A Node with one of these labels is run by Karpenter, Fargate or EKS Auto Mode, not by a group.
@@ -37,6 +41,39 @@ pub(crate) fn decide(pass: &Pass, launches: &Launches) -> Vec<Action> {
             let excess = late_arrivals_over_limit(pass, index, launches, &mut totals);
             actions.extend(remove_unregistered(pass, facts, excess, launches));
         }
+    }
+    actions
+}
+
+/// A group replaces a lost instance by itself. If it was doomed first, its pods have had room bought
+/// already, so the group's own new instance is ended before it can join.
+pub(crate) fn relaunches(pass: &Pass, launches: &Launches, layout: &[PlannedNode]) -> Vec<Action> {
+    let mut actions = Vec::new();
+    let groups = pass.inventory.groups.iter().zip(&pass.node_templates);
+    for ((facts, template), launches) in groups.zip(launches.groups.values()) {
+        let (Some(first_loss), Ok(template)) = (facts.losses.first(), template) else { continue };
+        let is_unasked = |it: &&Instance| {
+            launches.instances.get(&it.id).is_some_and(|record| {
+                record.request.is_none()
+                    && record.first_seen >= *first_loss
+                    && pass.timers.passed(record.first_seen, RECREATION_TIME)
+            })
+        };
+        let settling = facts.nodes.iter().filter(|at| pass.inventory.nodes[**at].settling).count();
+        let coming = (facts.expected_instances() + facts.counts.starting) as usize + settling;
+        let idle =
+            coming.saturating_sub(layout.iter().filter(|it| it.group == facts.group.id).count());
+        if (!facts.current || facts.surging || pass.halt.is_some() || pass.pause != Pause::None)
+            || !pass.settings.scale_down.enabled
+            || !pass.cluster.buffers.is_empty()
+            || limits::committed(pass).floor(&template.footprint, &pass.settings.limits).is_some()
+        {
+            continue;
+        }
+        let unasked =
+            facts.booting.iter().copied().filter(is_unasked).take(idle.min(facts.losses.len()));
+        let surplus = unasked.map(|it| (it, InstanceRemovalCause::Surplus)).collect();
+        actions.extend(remove(pass, facts, surplus, launches));
     }
     actions
 }
@@ -70,8 +107,6 @@ fn remove_unregistered(
     excess: Vec<(&Instance, Limit)>,
     launches: &GroupLaunches,
 ) -> Vec<Action> {
-    let mut actions = Vec::new();
-    let settings = &pass.settings.health;
     let cause = |instance: &Instance| match &instance.state {
         InstanceState::Failed(error) => InstanceRemovalCause::Failed(error.clone()),
         _ if launches.instances.get(&instance.id).is_some_and(|it| it.keeps_dying()) => {
@@ -81,7 +116,16 @@ fn remove_unregistered(
     };
     let unregistered = facts.unregistered.iter().map(|instance| (*instance, cause(instance)));
     let excess = excess.into_iter().map(|(it, limit)| (it, InstanceRemovalCause::OverLimit(limit)));
-    let doomed: Vec<_> = unregistered.chain(excess).collect();
+    remove(pass, facts, unregistered.chain(excess).collect(), launches)
+}
+
+fn remove(
+    pass: &Pass,
+    facts: &GroupFacts,
+    doomed: Vec<(&Instance, InstanceRemovalCause)>,
+    launches: &GroupLaunches,
+) -> Vec<Action> {
+    let (settings, mut actions) = (&pass.settings.health, Vec::new());
     let leaving = facts.group.live().filter(|it| {
         launches.instances.get(&it.id).is_some_and(|record| record.removal == Attempt::UnderWay)
     });
@@ -94,7 +138,9 @@ fn remove_unregistered(
                 settings.force_delete_unregistered
                     || launches.instances.get(&instance.id).is_some_and(|it| it.lost_node)
             }
-            InstanceRemovalCause::KeepsDying | InstanceRemovalCause::OverLimit(_) => false,
+            InstanceRemovalCause::KeepsDying
+            | InstanceRemovalCause::OverLimit(_)
+            | InstanceRemovalCause::Surplus => false,
         };
         if instance.protected || (spare == 0 && !force) {
             continue;

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, sync::Arc};
 pub(crate) use likeness::DemandKey;
 use likeness::Likeness;
 use rustc_hash::FxHashMap;
-use windlass_fit::World;
+use windlass_fit::{World, is_replacement, replacement};
 use windlass_model::{Interned, OrderedMap, Pod, PodShape, Sym};
 use windlass_plan::{PodOutcome, PodReport};
 
@@ -23,8 +23,16 @@ pub(crate) struct Demand {
     /// Stands for all of them in every scheduling check.
     pub sample: Arc<Pod>,
     pub count: u32,
-    /// Where it came from, oldest first. Only reports read it. A CapacityBuffer has none.
+    /// Where it came from: the pending pods, oldest first, and then the replacements that
+    /// displaced pods will get. A CapacityBuffer has none.
     pub pods: Vec<Arc<Pod>>,
+}
+
+impl Demand {
+    /// Whether none of its pods exists yet, so that the scheduler has had no say.
+    pub fn is_foreseen(&self) -> bool {
+        self.pods.first().is_some_and(|it| is_replacement(it))
+    }
 }
 
 /// The demand in placing order, highest priority first, then by affinity, then largest first.
@@ -40,10 +48,13 @@ pub(crate) fn gather(pass: &Pass, world: &World) -> (Vec<Demand>, Vec<PodReport>
         .collect();
     pending.sort_unstable_by(|a, b| (a.created, &a.key).cmp(&(b.created, &b.key)));
 
+    let foreseen = pass.displaced.iter().map(|(_, pod)| replacement(pod));
+    let foreseen = Vec::from_iter(foreseen.filter(|pod| disregard(pass, pod).is_none()));
+
     let mut likeness = Likeness::new(pass.cluster, world);
     let mut by_shape: OrderedMap<_, OrderedMap<DemandKey, Vec<Arc<Pod>>>> = OrderedMap::default();
-    for pod in pending {
-        match set_aside(pass, pod) {
+    for pod in pending.into_iter().chain(&foreseen) {
+        match set_aside(pass, pod).filter(|_| !is_replacement(pod)) {
             Some(answer) => reports.push(PodReport { pods: vec![pod.clone()], answer }),
             None => {
                 let runs = by_shape.entry(&pod.shape).or_default();

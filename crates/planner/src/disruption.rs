@@ -9,11 +9,13 @@ mod history;
 mod holds;
 mod jobs;
 mod methods;
+mod node_budgets;
 mod pdbs;
 mod preemption;
 mod progress;
 mod ranking;
 mod rebounds;
+mod repair;
 mod replacement;
 mod setbacks;
 mod shrink_limits;
@@ -29,7 +31,7 @@ pub use drain_rules::{DrainJudge, Fate};
 use history::DrainHistory;
 pub use holds::holds;
 pub use jobs::JobPods;
-use methods::{Methods, Proposals};
+use methods::Methods;
 pub use pdbs::Pdbs;
 use replacement::Replacement;
 use rustc_hash::FxHashMap;
@@ -40,8 +42,8 @@ use under_way::Disruptions;
 use windlass_fit::{Checkpoint, World};
 use windlass_model::{ClusterState, OrderedMap, Sym};
 use windlass_plan::{
-    Action, DisruptionReason, Growth, Motive, NodeVerdict, Notice, RemovalEnd, Swap, SwapReport,
-    Wait,
+    Action, Growth, LifecycleReport, LifecycleWait, Motive, NodeVerdict, Notice, RemovalEnd, Swap,
+    SwapReport, Wait,
 };
 
 use crate::{
@@ -94,6 +96,9 @@ pub(crate) struct Disrupted {
     pub wait: Option<Wait>,
     pub swaps: Vec<SwapReport>,
     pub more_swaps: bool,
+    pub lifecycle: Vec<LifecycleReport>,
+    /// The brakes and stops that an operator should hear of, each with its group's index.
+    pub group_waits: Vec<(usize, LifecycleWait)>,
 }
 
 impl<'w> Sandbox<'_, 'w> {
@@ -143,21 +148,32 @@ pub(crate) fn decide(
     outcome.wait = budgets::cluster_wait(scene, under_way);
     let mut survey = memory.survey.take(scene, under_way, sandbox.fresh());
 
-    let mut verdicts = FxHashMap::default();
+    let (mut verdicts, mut shunned) = (FxHashMap::default(), std::mem::take(&mut survey.emptying));
+    let mut is_steered = true;
     for method in methods.all() {
-        let Proposals { swaps, removals } = method.propose(scene, &survey, under_way, &mut sandbox);
-        begin_swaps(pass, method.reason(), swaps, launches, under_way, &mut outcome);
-        let (admitted, waiting) = budgets::admit(scene, &survey, under_way, &mut sandbox, removals);
+        let growing = &Vec::from_iter(launches.groups.values().map(GroupLaunches::is_writing));
+        let proposals =
+            method.propose(Scene { growing, ..scene }, &survey, under_way, &mut sandbox);
+        begin_swaps(pass, proposals.swaps, launches, under_way, &mut outcome);
+        let (admitted, waiting) =
+            budgets::admit(scene, &survey, under_way, &mut sandbox, proposals.removals);
         verdicts.extend(waiting);
-        for removals in admitted {
+        for removals in
+            admitted.into_iter().chain(proposals.involuntary.into_iter().map(|it| vec![it]))
+        {
             if !pass.settings.dry_run {
                 under_way.begin_removal(&removals, pass.timers.now);
             }
             outcome.actions.extend(removals.into_iter().map(Action::RemoveNode));
         }
+        outcome.actions.extend(proposals.actions);
+        outcome.lifecycle.extend(proposals.reports);
+        is_steered &= proposals.shunned.iter().all(|it| taints::is_shunned(pass, *it));
+        shunned.extend(proposals.shunned);
     }
+    outcome.group_waits = group_waits(pass, &outcome.lifecycle);
     let is_removing = outcome.actions.iter().any(|it| matches!(it, Action::RemoveNode(_)));
-    let drains = progress::next_drains(scene, under_way, &mut sandbox, is_removing);
+    let drains = progress::next_drains(scene, under_way, &mut sandbox, is_removing, is_steered);
     outcome.actions.extend(drains.into_iter().map(Action::RemoveNode));
 
     outcome.actions.extend(progress::give_way(scene, under_way, &mut sandbox));
@@ -167,7 +183,7 @@ pub(crate) fn decide(
     outcome.swaps = under_way
         .list
         .iter()
-        .filter_map(|it| it.replacement.as_ref())
+        .filter_map(|it| it.replacement.as_ref().filter(|it| it.swap.renewal.is_none()))
         .map(Replacement::report)
         .collect();
     outcome.swaps.extend(methods.cheaper.possible(scene, under_way));
@@ -175,12 +191,7 @@ pub(crate) fn decide(
     // In a dry run, the taints on the nodes are the other autoscaler's to keep.
     if !pass.settings.dry_run {
         outcome.actions.extend(leftovers.restore(pass, under_way));
-        outcome.actions.extend(taints::soft_taints(
-            pass,
-            under_way,
-            &outcome.verdicts,
-            &survey.emptying,
-        ));
+        outcome.actions.extend(taints::soft_taints(pass, under_way, &outcome.verdicts, &shunned));
     }
     outcome
 }
@@ -188,7 +199,6 @@ pub(crate) fn decide(
 /// Swaps that begin together share one launch in each group.
 fn begin_swaps(
     pass: &Pass,
-    reason: DisruptionReason,
     swaps: Vec<Arc<Swap>>,
     launches: &mut Launches,
     under_way: &mut Disruptions,
@@ -203,6 +213,7 @@ fn begin_swaps(
         let to = launches.groups[group].desired(pass.inventory.groups[group].group) + count;
         let mut growth = Growth {
             from: to - count,
+            zones: zones(pass, group, &swaps),
             ..provisioning::growth(pass, group, to, Motive::Replacement)
         };
         launches.begin_growth(&mut growth, pass.timers.now);
@@ -211,7 +222,46 @@ fn begin_swaps(
     }
     for swap in swaps {
         let launches = swap.new.iter().map(|(group, _)| ids[group]).collect();
-        under_way.begin_swap(reason, Replacement::new(swap.clone(), launches), pass.timers.now);
+        under_way.begin_swap(Replacement::new(swap.clone(), launches), pass.timers.now);
         outcome.notices.push(Notice::SwapBegan(swap));
     }
+}
+
+/// The zone of each of a group's new nodes, if the group lets us choose and each has its own.
+fn zones(pass: &Pass, group: usize, swaps: &[Arc<Swap>]) -> Vec<Sym> {
+    let facts = &pass.inventory.groups[group];
+    let is_open = |zone: &&Sym| {
+        let mut own = facts.group.template.iter().flat_map(|it| &it.zones);
+        facts.group.takes_zone
+            && !facts.launches.skipped_zones.contains(zone)
+            && own.any(|it| it.name == **zone)
+    };
+    let zones = swaps.iter().flat_map(|swap| {
+        let count = swap
+            .new
+            .iter()
+            .filter(|(id, _)| *id == facts.group.id)
+            .map(|(_, count)| *count as usize)
+            .sum();
+        std::iter::repeat_n(
+            swap.renewal.as_ref().and_then(|it| it.zone.as_ref().filter(is_open).cloned()),
+            count,
+        )
+    });
+    let mut zones = zones.collect::<Option<Vec<_>>>().unwrap_or_default();
+    zones.sort();
+    zones
+}
+
+fn group_waits(pass: &Pass, reports: &[LifecycleReport]) -> Vec<(usize, LifecycleWait)> {
+    use LifecycleWait::{Braked, Repeats, Stopped};
+    let alarming =
+        reports.iter().filter(|it| matches!(it.wait, Braked(_) | Repeats(_) | Stopped(_)));
+    let by_kind = alarming.filter_map(|it| {
+        Some(((pass.group_index(it.group.as_ref()?)?, std::mem::discriminant(&it.wait)), &it.wait))
+    });
+    OrderedMap::from_iter(by_kind)
+        .into_iter()
+        .map(|((group, _), wait)| (group, wait.clone()))
+        .collect()
 }

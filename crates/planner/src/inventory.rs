@@ -2,16 +2,21 @@
 
 mod group;
 mod node;
+mod notices;
 mod readiness;
+mod troubles;
 
 use std::{cell::LazyCell, time::Duration};
 
 pub(crate) use group::GroupFacts;
 pub(crate) use node::{NodeFacts, SETTLING_TIME};
+use notices::Notices;
 pub use readiness::taint_type;
-pub(crate) use readiness::{NodeState, is_passing_taint, is_up};
+pub(crate) use readiness::{NodeState, is_passing_taint};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use troubles::Onsets;
+pub(crate) use troubles::{MARK_TIME, Trouble};
 use windlass_fit::World;
 use windlass_model::{Instance, InstanceState, Node, Sym, names};
 use windlass_plan::{NodeCounts, Notice, Settings};
@@ -35,6 +40,8 @@ pub(crate) struct ClusterInventory<'a> {
     pub nodes: Vec<NodeFacts<'a>>,
     /// In the snapshot's order.
     pub groups: Vec<GroupFacts<'a>>,
+    /// At most one for each node, in the order of the nodes.
+    pub troubles: Vec<Trouble>,
     pub counts: NodeCounts,
     /// Of the nodes in some group. The others say nothing of whether scaling works.
     pub managed: NodeCounts,
@@ -45,6 +52,10 @@ pub(crate) struct ClusterInventory<'a> {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct InventoryMemory {
     pub groups: PerGroup<Observations>,
+    #[serde(default, skip_serializing_if = "Notices::is_empty")]
+    pub notices: Notices,
+    #[serde(default, skip_serializing_if = "Onsets::is_empty")]
+    onsets: Onsets,
     /// When instances left their group, by provider id. Their Nodes may linger.
     #[serde(skip)]
     departed: FxHashMap<Sym, Moment>,
@@ -57,6 +68,20 @@ pub(crate) struct Observations {
     ids_have_matched: bool,
     /// A DRA driver has provided the devices of one of its nodes.
     has_dra_devices: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reclaimed: Option<Moment>,
+    /// Its instances that were doomed and in service at the last pass.
+    #[serde(skip)]
+    doomed: Vec<Sym>,
+    /// When such instances left.
+    #[serde(skip)]
+    losses: Vec<Moment>,
+}
+
+impl ClusterInventory<'_> {
+    pub fn trouble(&self, node: usize) -> Option<&Trouble> {
+        Some(&self.troubles[self.troubles.binary_search_by_key(&node, |it| it.node).ok()?])
+    }
 }
 
 /// What taking the inventory reads, and the records that it keeps up to date.
@@ -81,6 +106,7 @@ impl<'a> InventoryTaker<'a, '_> {
         let mut inventory = ClusterInventory {
             nodes: Vec::with_capacity(snapshot.cluster.nodes.len()),
             groups: self.track_groups(),
+            troubles: Vec::new(),
             counts: NodeCounts::default(),
             managed: NodeCounts::default(),
             healthy: true,
@@ -93,6 +119,8 @@ impl<'a> InventoryTaker<'a, '_> {
             let instances = known.group.instances.iter();
             members.extend(instances.filter_map(|it| Some((key_of(it)?, ((index, it), false)))));
         }
+        self.memory.notices.review(snapshot.groups, timers);
+        let mut onsets = Onsets::new();
         for node in snapshot.cluster.nodes.values() {
             let Some(id) = world.find(&node.name) else { continue };
             let member = node.provider_id.as_ref().and_then(|id| {
@@ -100,8 +128,13 @@ impl<'a> InventoryTaker<'a, '_> {
                 *has_node = true;
                 Some(*member)
             });
-            self.add_node(&mut inventory, NodeFacts::new(id, node, member, timers.now));
+            self.add_node(
+                &mut inventory,
+                NodeFacts::new(id, node, member, timers.now),
+                &mut onsets,
+            );
         }
+        self.memory.onsets = onsets;
         let unmatched =
             FxHashSet::from_iter(members.values().filter_map(|((_, instance), has_node)| {
                 instance.provider_id.as_ref().filter(|_| !has_node)
@@ -124,6 +157,8 @@ impl<'a> InventoryTaker<'a, '_> {
             inventory.counts.long_unregistered += facts.counts.long_unregistered;
         }
         inventory.healthy = group::tolerable(inventory.managed, health);
+        self.follow_losses(&mut inventory);
+        troubles::set_brakes(&mut inventory, settings.lifecycle.max_unhealthy_percentage);
         (inventory, notices)
     }
 
@@ -148,7 +183,12 @@ impl<'a> InventoryTaker<'a, '_> {
         groups
     }
 
-    fn add_node(&mut self, inventory: &mut ClusterInventory<'a>, mut facts: NodeFacts<'a>) {
+    fn add_node(
+        &mut self,
+        inventory: &mut ClusterInventory<'a>,
+        mut facts: NodeFacts<'a>,
+        onsets: &mut Onsets,
+    ) {
         let (node, Self { settings, timers, .. }) = (facts.node, &*self);
         let (settings, timers) = (*settings, *timers);
         // No Node advertises the devices of a DRA driver.
@@ -186,6 +226,12 @@ impl<'a> InventoryTaker<'a, '_> {
         }
         facts.is_ready = facts.state == NodeState::Ready;
         facts.state = self.overriding_state(&facts).unwrap_or(facts.state);
+        if let Some(trouble) = self.trouble(inventory, &facts, onsets) {
+            if trouble.is_doom && facts.state != NodeState::Gone {
+                facts.state = NodeState::Doomed;
+            }
+            inventory.troubles.push(trouble);
+        }
         let lacks_gpus = readiness::lacks_gpus(node, &settings.nodes);
         let stopped = match facts.member {
             Some((_, instance)) => instance.state == InstanceState::Stopped,

@@ -79,6 +79,8 @@ impl Launches {
             }
             Action::RemoveNode(_)
             | Action::GiveWay { .. }
+            | Action::RoomReady(_)
+            | Action::CompleteHook { .. }
             | Action::Restore(_)
             | Action::SoftTaint { .. } => {}
         }

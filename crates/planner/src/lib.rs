@@ -17,6 +17,7 @@ mod launches;
 
 mod inventory;
 
+mod displaced;
 mod templates;
 
 mod prices;
@@ -135,6 +136,7 @@ pub fn take_inventory<'a>(
         ranks: ids().map(|id| chooser.rank(id)).collect(),
         by_price: chooser.mixes() || settings.replacement.enabled,
         prices_loading: snapshot.prices.loading,
+        displaced: displaced::find(cluster, &inventory, settings, &timers),
         inventory,
         node_templates,
         redefined,
@@ -154,6 +156,7 @@ impl<'a> AfterInventory<'a> {
         let dispensable = &memory.disruption.survey.dispensable;
         let provisioned =
             provisioning::decide(pass, world, &mut memory.provisioning, dispensable, chooser);
+        actions.extend(cleanup::relaunches(pass, &memory.launches, &provisioned.layout));
         actions.extend(provisioned.growths.iter().cloned().map(Action::Grow));
         if pass.settings.dry_run {
             // Whoever else grows a group does so in our place, so removals wait as after our own.

@@ -27,6 +27,8 @@ pub(crate) struct Pass<'a> {
     pub started: Now,
     pub is_first: bool,
     pub inventory: ClusterInventory<'a>,
+    /// The pods of doomed and dead nodes, with the index of their node.
+    pub displaced: Vec<(usize, &'a Arc<Pod>)>,
     /// A group is known by its index among the inventory's.
     pub group_indexes: FxHashMap<GroupId, usize>,
     /// One for each group.
@@ -60,6 +62,14 @@ impl<'a> Pass<'a> {
 
     pub fn footprint(&self, facts: &NodeFacts) -> Footprint {
         Footprint::of(&facts.node.labels, &facts.node.capacity, &self.settings.nodes)
+    }
+
+    /// The pods that do not go with their node, terminating ones included.
+    pub fn tenants(
+        &self,
+        node: &NodeFacts,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> + Clone + use<'a> {
+        self.cluster.pods_on(&node.node.name).iter().filter(|pod| !pod.is_node_bound())
     }
 
     /// Whether a pod that an earlier pass saw is terminating or gone.
@@ -98,7 +108,7 @@ impl<'a> Pass<'a> {
                 .is_none()
     }
 
-    /// Applies what is already decided: nodes that are gone, and pods that have preempted others.
+    /// Applies what is already decided: nodes that are as good as gone, and pods that have preempted others.
     pub fn settle_world(&self, world: &mut World) {
         let pods = self.cluster.unbound_pods();
         for pod in pods
@@ -108,9 +118,11 @@ impl<'a> Pass<'a> {
                 world.place(pod, node);
             }
         }
-        for facts in self.inventory.nodes.iter().filter(|it| it.state == NodeState::Gone) {
-            world.remove_node(facts.id);
+        for (node, pod) in &self.displaced {
+            world.unplace(pod, self.inventory.nodes[*node].id);
         }
+        let is_lost = |it: &&NodeFacts| matches!(it.state, NodeState::Doomed | NodeState::Gone);
+        self.inventory.nodes.iter().filter(is_lost).for_each(|it| world.remove_node(it.id));
         // Preempting these again frees their room no sooner.
         let stays =
             |it: &&Arc<Pod>| self.settings.pods.is_expendable(it) && self.is_slow_to_stop(it);

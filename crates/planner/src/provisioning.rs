@@ -33,7 +33,7 @@ use refused_room::{MovePauses, RefusedRoom};
 pub(crate) use runaway::RunawayGuard;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize, Serializer};
-use windlass_fit::{NodeId, World};
+use windlass_fit::{NodeId, World, is_replacement};
 use windlass_model::{
     Interned, ObjectKey, OrderedMap, OrderedSet, Pod, PodKey, PodShape, Sym, names,
 };
@@ -116,6 +116,8 @@ pub(crate) struct Expected {
     pub at_limit: Vec<Arc<Pod>>,
     /// The shapes that the scheduler has lately refused room. Their pods are not moved.
     pub refused_room: FxHashSet<Interned<PodShape>>,
+    /// The displaced pods that have no Ready node to go to yet.
+    pub unhoused: FxHashSet<PodKey>,
     /// Nodes are being bought, or some pod has yet to land or to be planned for.
     pub is_unsettled: bool,
 }
@@ -184,7 +186,14 @@ pub(crate) fn decide(
     if let Some(halt) = pass.halt {
         let halted = |it: Demand| PodReport { pods: it.pods, answer: PodOutcome::Halted(halt) };
         pods.extend(demands.into_iter().map(halted));
-        return Provisioned { pods, buffers, ..Provisioned::default() };
+        let unhoused = pass.displaced.iter().map(|(_, pod)| pod.key.clone()).collect();
+        let expected = Expected { unhoused, ..Expected::default() };
+        return Provisioned {
+            pods: pending_only(pass, pods),
+            buffers,
+            expected,
+            ..Provisioned::default()
+        };
     }
     let headroom = refill::demands(pass, &memory.last.refill, &wants);
     let notices = runaway::review(pass, world, [&demands, &headroom], &mut memory.guards);
@@ -224,7 +233,16 @@ pub(crate) fn decide(
     provisioned.expected.refused_room = memory.move_pauses.running(pass);
     memory.last = carried;
     pods.append(&mut provisioned.pods);
-    Provisioned { pods, notices, ..provisioned }
+    Provisioned { pods: pending_only(pass, pods), notices, ..provisioned }
+}
+
+/// Leaves out the pods that are only foreseen.
+fn pending_only(pass: &Pass, mut reports: Vec<PodReport>) -> Vec<PodReport> {
+    if !pass.displaced.is_empty() {
+        reports.iter_mut().for_each(|it| it.pods.retain(|pod| !is_replacement(pod)));
+        reports.retain(|it| !it.pods.is_empty());
+    }
+    reports
 }
 
 impl<'a, 'w> Planning<'a, 'w> {

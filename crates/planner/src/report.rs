@@ -25,6 +25,10 @@ pub(crate) fn plan(
     };
     let nodes = Vec::from_iter(pass.inventory.nodes.iter().zip(disrupted.verdicts).map(node));
     let groups = (0..pass.inventory.groups.len()).map(|it| group(pass, it, memory, &nodes));
+    let mut groups = Vec::from_iter(groups);
+    for (group, wait) in disrupted.group_waits {
+        groups[group].problems.push(Problem::Lifecycle(wait.into()));
+    }
     let mut plan = Plan {
         actions: actions.into_iter().chain(disrupted.actions).collect(),
         withheld: None,
@@ -33,7 +37,8 @@ pub(crate) fn plan(
         removals_wait: disrupted.wait,
         pods: provisioned.pods,
         layout: provisioned.layout,
-        groups: groups.collect(),
+        lifecycle: disrupted.lifecycle,
+        groups,
         buffers: provisioned.buffers,
         counts: pass.inventory.counts,
         healthy: pass.inventory.healthy,
@@ -91,6 +96,7 @@ fn group(pass: &Pass, index: usize, memory: &Memory, nodes: &[NodeReport]) -> Gr
             || could_pass_a_limit(pass, index),
         backoff: facts.launches.backoff.clone(),
         unneeded: facts.nodes.iter().filter(is_unneeded).count() as u32,
+        outdated: facts.group.live().filter(|it| it.outdated).count() as u32,
         refused_shapes: memory.provisioning.guards[index].refused_shapes(),
         problems: problems(pass, index, &memory.launches.groups[index]),
     }
@@ -113,12 +119,15 @@ fn problems(pass: &Pass, index: usize, launches: &GroupLaunches) -> Vec<Problem>
     let unreadable = facts.known.fault().cloned().map(Problem::Unreadable);
     let no_template = pass.node_templates[index].as_ref().err().cloned().map(Problem::NoTemplate);
     let ownership = facts.other_cluster().or_else(|| cleanup::spared(pass, facts, launches));
-    let skipped = Some(facts.launches.skipped_zones.clone()).filter(|zones| !zones.is_empty());
-    let skipped = skipped.map(Problem::SkipsZones);
+    let shifted = &facts.group.lifecycle.shifted_zones;
+    let skipped = facts.launches.skipped_zones.iter().filter(|it| !shifted.contains(it)).cloned();
+    let skipped =
+        Some(Vec::from_iter(skipped)).filter(|it| !it.is_empty()).map(Problem::SkipsZones);
+    let shifted = (!shifted.is_empty()).then(|| Problem::ZonalShift(shifted.clone()));
     let standing =
         (facts.launches.standing > 0).then_some(Problem::RequestStands(facts.launches.standing));
     let warnings = facts.group.warnings.iter().cloned().map(Problem::SetUp);
-    let problems = [unreadable, no_template, ownership, skipped, standing];
+    let problems = [unreadable, no_template, ownership, skipped, shifted, standing];
     problems.into_iter().flatten().chain(warnings).collect()
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 pub use stored::{Resumed, StateError, StoredState};
+use windlass_model::Interruption;
 use windlass_plan::Outcome;
 
 use crate::{
@@ -69,6 +70,11 @@ impl Memory {
                 self.disruption.end_removal(&node.name, &end, now)
             }
         }
+    }
+
+    /// Takes in a message of the interruption queue.
+    pub fn note_interruption(&mut self, interruption: Interruption, now: Now) {
+        self.inventory.notices.note(interruption, now);
     }
 
     /// Lines everything up with the snapshot's groups. Gives the time of the first pass, and

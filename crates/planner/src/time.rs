@@ -37,6 +37,10 @@ impl Now {
         unsigned(self.moment.0.saturating_sub(earlier.0))
     }
 
+    pub fn before(&self, later: Moment) -> Duration {
+        unsigned(later.0.saturating_sub(self.moment.0))
+    }
+
     /// How long ago a timestamp was, or zero if it is ahead.
     pub fn age(&self, stamp: Timestamp) -> Duration {
         unsigned(self.wall.duration_since(stamp))

@@ -6,6 +6,7 @@
 mod buffers;
 mod decisions;
 mod knowledge;
+mod lifecycle;
 mod limits;
 mod liveness;
 mod memory;
@@ -28,6 +29,7 @@ use scene::Scene;
 pub use tally::{Excused, RuleCounts, RuleTally};
 use windlass_engine::Settings;
 use windlass_model::Timestamp;
+use windlass_plan::{Cause, DisruptionReason};
 
 use crate::{Fact, Stall, Violation, Write};
 
@@ -113,7 +115,18 @@ impl Checker {
                 .and(self.check_room_kept(node, marks)),
             Fact::CouldRun(pod, group) => self.check_isolation(pod, group),
             Fact::Surveyed => self.check_leftover_taints(),
-            Fact::SwapBegan(swap) => self.check_swap(swap),
+            Fact::SwapBegan(swap) => {
+                let reason = swap.cause.as_ref().map_or(DisruptionReason::Cheaper, Cause::reason);
+                let own = swap
+                    .cause
+                    .as_ref()
+                    .map_or_else(|| self.check_swap(swap), |it| self.check_renewal(swap, it));
+                own.and(self.check_node_budgets(&swap.old, &[reason]))
+            }
+            Fact::DrainCause(node, cause) if !self.scene.swaps.replaces(node) => {
+                self.check_cause(node, cause)
+            }
+            Fact::HookCompleted(group, instance) => self.check_hook(group, instance),
             Fact::Replacing(node) => self.check_replacing(node),
             _ => Ok(()),
         };

@@ -1,10 +1,12 @@
 //! What the world records about itself, for the checker.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use windlass_model::{
-    Group, GroupId, Job, Node, NodeMarks, ObjectKey, OwnerKind, Pause, Pod, PodKey, Resources, Sym,
+    Group, GroupId, InterruptionKind, Job, Node, NodeMarks, ObjectKey, OwnerKind, Pause, Pod,
+    PodKey, Resources, Sym,
 };
+use windlass_plan::Cause;
 
 use crate::{FaultKind, PdbSpec};
 
@@ -43,6 +45,12 @@ pub enum Fact {
     Resized(GroupId),
     /// The cloud ended an instance of its own choosing, to get down to the desired size.
     ScaledIn(GroupId, Sym),
+    /// The cloud warns that it will take this node in so long.
+    Warned {
+        node: Sym,
+        kind: InterruptionKind,
+        notice: Duration,
+    },
     OperatorCordoned(Sym, bool),
     /// The operator took the deletion taint off this node.
     TaintLifted(Sym),
@@ -83,6 +91,8 @@ pub enum Fact {
         group: GroupId,
         throttled: bool,
     },
+    /// The cloud is about to complete this instance's lifecycle hook at its request.
+    HookCompleted(GroupId, Sym),
     /// It read a node's pods from the API server.
     PodsRead(Sym),
     /// It is about to give a node these marks.
@@ -100,6 +110,8 @@ pub enum Fact {
     Removing(Sym),
     /// It decided to drain this node for a swap.
     Replacing(Sym),
+    /// It says that the drain which it has just decided on has this cause.
+    DrainCause(Sym, Cause),
 }
 
 #[derive(Clone, Debug)]
@@ -118,6 +130,8 @@ pub struct Swap {
     pub new: Vec<(GroupId, u32)>,
     /// Empty nodes that are to be kept.
     pub spare: Vec<Sym>,
+    /// `None` if it is for a saving.
+    pub cause: Option<Cause>,
 }
 
 /// A CapacityBuffer's wish that so many such pods would find a place.

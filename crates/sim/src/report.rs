@@ -158,6 +158,8 @@ pub enum Promise {
     Replacement,
     /// No removal takes room that a CapacityBuffer needs.
     Headroom,
+    /// Nodes are replaced for their own sake only with cause, never in bulk, and gently.
+    Lifecycle,
 }
 
 /// How far a run has come.

@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
-    AttachLimit, CloudError, CloudErrorKind, FailureRules, Group, GroupId, Job, Kind, Labels,
-    Object, ObjectKey, OwnerKind, Pause, Pod, Pvc, Resources, Selector, Sym, Taint, Timestamp,
+    AttachLimit, CloudError, CloudErrorKind, FailureRules, Group, GroupId, InterruptionKind, Job,
+    Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc, Resources, Selector,
+    Sym, Taint, Timestamp,
 };
 
 #[derive(Clone, Debug)]
@@ -252,6 +253,8 @@ pub enum Step {
     },
     /// Adds a group, or gives one new limits, options, template and boot. It keeps its instances.
     Define(Box<GroupSpec>),
+    /// Gives a group a new image, which outdates its instances.
+    NewImage(GroupId),
 }
 
 /// The ways in which an operator stops a drain.
@@ -336,6 +339,27 @@ pub enum FaultKind {
     SpotReclaim {
         node: NodeRef,
     },
+    /// The cloud warns that it will take the node's instance, and does so after `notice`. The warning
+    /// goes to the interruption queue, or to a termination `handler` that taints and drains the node.
+    Interruption {
+        node: NodeRef,
+        kind: InterruptionKind,
+        notice: Duration,
+        handler: bool,
+    },
+    /// A monitoring agent reports this of the node.
+    NodeCondition {
+        node: NodeRef,
+        fault: &'static NodeFault,
+    },
+    /// The group gets a new image that is broken, and when this is over, a good one.
+    BadImage {
+        group: GroupId,
+        flaw: ImageFlaw,
+    },
+    ZonalShift {
+        zone: Sym,
+    },
     /// The cloud takes each of the group's instances away with a chance of `share`, and has no
     /// capacity for it while this lasts.
     SpotOutage {
@@ -372,6 +396,13 @@ pub enum FaultKind {
         workload: ObjectKey,
         group: Option<GroupId>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageFlaw {
+    NeverJoins,
+    /// Its nodes are Ready, and no pod turns ready on them.
+    PodsFail,
 }
 
 pub fn no_capacity() -> CloudError {

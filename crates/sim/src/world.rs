@@ -7,6 +7,7 @@ mod conformance;
 mod decisions;
 mod faults;
 mod groups;
+mod interruptions;
 mod jobs;
 mod launches;
 mod nodes;
@@ -61,6 +62,9 @@ pub(crate) struct World {
     groups: OrderedMap<GroupId, groups::ScalingGroup>,
     /// Nodes whose kubelet does not answer.
     silent: OrderedSet<Sym>,
+    /// Nodes on which no pod turns ready.
+    flawed: OrderedSet<Sym>,
+    queue: interruptions::Queue,
     pods: OrderedMap<PodKey, pods::PodState>,
     workloads: workloads::Workloads,
     jobs: OrderedMap<ObjectKey, jobs::JobState>,
@@ -94,6 +98,8 @@ impl World {
             reaction_due: false,
             groups: OrderedMap::default(),
             silent: OrderedSet::default(),
+            flawed: OrderedSet::default(),
+            queue: interruptions::Queue::default(),
             pods: OrderedMap::default(),
             workloads: workloads::Workloads::default(),
             jobs: OrderedMap::default(),

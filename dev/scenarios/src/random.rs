@@ -4,6 +4,7 @@ mod buffers;
 mod clouds;
 mod evictions;
 mod hardships;
+mod lifecycle;
 mod prices;
 mod restarts;
 mod themes;
@@ -62,6 +63,7 @@ pub fn random_scenario(seed: u64) -> (Scenario, Settings) {
     dice.add_eviction_hazards();
     dice.add_state_faults();
     dice.add_hardship();
+    dice.add_lifecycle(&mut settings);
     (dice.scenario, settings)
 }
 

@@ -58,6 +58,7 @@ pub fn convert(
         launching: set.is_busy(),
         lifecycle: GroupLifecycle {
             drained_by: is_aks_pool(set).then_some("AKS"),
+            upgraded_by: is_aks_pool(set).then_some("AKS"),
             ..Default::default()
         },
         takes_zone: false,
@@ -103,9 +104,8 @@ pub fn instance(set: &ScaleSet, vm: &Vm, fast_delete: bool) -> Instance {
         zone: vm.zones.first().map(|zone| template::zone_name(set, zone).into()),
         state,
         protected: vm.is_protected(),
-        // AKS upgrades its own pools, and this protection is the way to keep a VM on its model.
+        // This protection is the way to keep a VM on its model.
         outdated: vm.properties.latest_model_applied == Some(false)
-            && !is_aks_pool(set)
             && !vm.properties.protection_policy.protect_from_scale_set_actions,
     }
 }

@@ -20,18 +20,14 @@ pub fn convert(
     group: &GroupRef,
     limits: Limits,
     manager: &Manager,
-    mut instances: Vec<Instance>,
+    instances: Vec<Instance>,
     description: Description,
 ) -> Group {
     let Description { mut template, options, mut warnings, .. } = description;
     if let Ok(template) = &mut template {
         Arc::make_mut(template).machine.extend(own_settings(manager).map(|it| format!(", {it}")));
     }
-    let is_gke = is_gke_pool(manager, template.as_deref().ok());
-    if is_gke {
-        // GKE upgrades its own pools, in its own time.
-        instances.iter_mut().for_each(|it| it.outdated = false);
-    }
+    let gke = is_gke_pool(manager, template.as_deref().ok()).then_some("GKE");
     if !manager.status.autoscaler.is_empty() {
         warnings.push(
             "It has an autoscaler of GCE's, which may end a busy node without a drain: remove that \
@@ -54,7 +50,7 @@ pub fn convert(
         // Otherwise GCE lists an instance from the moment it is wanted, and with its own errors.
         launch_failure: bulk_failure(manager).filter(|_| live < manager.target_size as usize),
         launching: false,
-        lifecycle: GroupLifecycle { drained_by: is_gke.then_some("GKE"), ..Default::default() },
+        lifecycle: GroupLifecycle { drained_by: gke, upgraded_by: gke, ..Default::default() },
         takes_zone: false,
         launches_suspended: false,
         // The target size is never set: instances are created and deleted by name.

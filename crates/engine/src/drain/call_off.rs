@@ -14,6 +14,8 @@ pub(crate) struct CallOffs {
     signals: broadcast::Sender<Option<Sym>>,
     /// Carries a node whose drain is cancelled, and the pending pod that needs it.
     cancellations: broadcast::Sender<(Sym, PodKey)>,
+    /// Carries an interrupted node whose pods have room elsewhere.
+    housed: broadcast::Sender<Sym>,
 }
 
 impl Default for CallOffs {
@@ -21,6 +23,8 @@ impl Default for CallOffs {
         Self {
             signals: broadcast::Sender::new(BACKLOG),
             cancellations: broadcast::Sender::new(BACKLOG),
+            // A pass sends one for every such node.
+            housed: broadcast::Sender::new(16 * BACKLOG),
         }
     }
 }
@@ -65,6 +69,16 @@ impl CallOffs {
                 _ => {}
             }
         }
+    }
+
+    pub fn note_room(&self, node: Sym) {
+        let _ = self.housed.send(node);
+    }
+
+    /// Ends once this node's pods have Ready nodes to go to. The planner says so in every pass.
+    pub fn room_ready(&self, node: &Sym) -> impl Future<Output = ()> {
+        let mut housed = self.housed.subscribe();
+        async move { while housed.recv().await.ok().as_ref() != Some(node) {} }
     }
 
     /// Ends at the first signal for this node after the call, even if it is awaited later.

@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Mutex};
 
 use futures::future::join_all;
 use tokio::{sync::oneshot, time::sleep};
-use windlass_cloud::{Drained, GroupWriteGuard};
+use windlass_cloud::{Drained, GroupWriteGuard, Replacement};
 use windlass_model::{CloudErrorKind, Group, GroupId, Instance};
-use windlass_plan::{Removal, UnremovableReason};
+use windlass_plan::{Ending, Removal, UnremovableReason};
 
 use super::{Drain, Siblings, Stop};
 use crate::{
@@ -43,14 +43,18 @@ impl Drain<'_> {
     pub(super) async fn end_instance(self) -> Result<(), Stop> {
         let (context, id) = (self.context, &self.removal.group);
         let (answer, answered) = oneshot::channel();
-        let is_first = {
+        let waiting =
+            Waiting { removal: self.removal.clone(), siblings: self.siblings.clone(), answer };
+        let join = |waiting| {
             let mut batches = lock(&context.batches.0);
             let batch = batches.entry(id.clone()).or_default();
-            let (removal, siblings) = (self.removal.clone(), self.siblings.clone());
-            batch.push(Waiting { removal, siblings, answer });
+            batch.push(waiting);
             batch.len() == 1
         };
-        if is_first {
+        // A cloud replaces one instance in a call.
+        if self.removal.ending != Ending::Shrink {
+            end_together(context, &context.groups.lock_group(id).await, vec![waiting]).await;
+        } else if join(waiting) {
             let window = context.settings.drain.batch_window;
             if !window.is_zero() {
                 sleep(window).await;
@@ -95,7 +99,15 @@ async fn end_together(
         if let Err(why) = context.may_remove() {
             break Err(Stop::CalledOff(why));
         }
-        let Err(error) = write_guard.remove_nodes(&group, &nodes).await else { break Ok(()) };
+        let is_replaced = match batch[0].removal.ending {
+            Ending::ShrinkOrReplace => group.desired <= group.min,
+            ending => ending == Ending::Replace,
+        };
+        let ended = match is_replaced {
+            true => write_guard.remove(&group, nodes[0].instance, Replacement::Launch).await,
+            false => write_guard.remove_nodes(&group, &nodes).await,
+        };
+        let Err(error) = ended else { break Ok(()) };
         // A call for many may have ended some of them before it failed.
         match if nodes.len() > 1 { CloudErrorKind::Transient } else { error.kind } {
             CloudErrorKind::Throttled if retry.again().await => {}
@@ -114,7 +126,8 @@ async fn end_together(
 fn spared_by(group: &Group, batch: Vec<Waiting>) -> Vec<Waiting> {
     let mut kept = Vec::new();
     for waiting in batch {
-        match waiting.instance(group).map(|it| check_group(group, it, kept.len() as u32)) {
+        let check = |it| check_group(group, it, waiting.removal.ending, kept.len() as u32);
+        match waiting.instance(group).map(check) {
             None => waiting.end(Ok(())),
             Some(Err(keep)) => waiting.end(Err(Stop::CalledOff(keep.to_string()))),
             Some(Ok(())) => kept.push(waiting),
@@ -126,14 +139,19 @@ fn spared_by(group: &Group, batch: Vec<Waiting>) -> Vec<Waiting> {
 fn check_group(
     group: &Group,
     instance: &Instance,
+    ending: Ending,
     going_too: u32,
 ) -> Result<(), UnremovableReason> {
-    if group.desired <= group.min + going_too {
+    if ending == Ending::Shrink && group.desired <= group.min + going_too {
         Err(UnremovableReason::AtMinimum(group.min))
     } else if instance.protected {
         Err(UnremovableReason::Protected)
     } else if group.is_surging() {
         Err(UnremovableReason::Surge)
+    } else if let Some(zone) =
+        instance.zone.as_ref().filter(|it| group.lifecycle.shifted_zones.contains(it))
+    {
+        Err(UnremovableReason::ZonalShift(zone.clone()))
     } else {
         Ok(())
     }

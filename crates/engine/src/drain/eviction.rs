@@ -12,7 +12,7 @@ use super::{Drain, POLL_INTERVAL, Stop};
 use crate::{ClusterError, Decision, Grace, context::Context};
 
 /// What a pod gets to disappear in, beyond the longest grace period.
-const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
+pub(super) const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
 const FIRST_POLL: Duration = Duration::from_millis(500);
 /// Time for one wave's pods to be made again and bound before smaller ones compete for their room.
 const WAVE_GAP: Duration = Duration::from_millis(500);
@@ -146,7 +146,8 @@ impl Drain<'_> {
     /// A budget may let pods go only one at a time, so refusals are timed from when the last
     /// pod left. Otherwise slow pods would fail every drain half-way.
     async fn drain_band(&self, mut band: Band, pdbs: &[Pdb]) -> Result<(), Stop> {
-        let limit = self.context.settings.drain.max_eviction_time;
+        let settings = &self.context.settings.drain;
+        let limit = if self.is_roll() { settings.long_wait() } else { settings.max_eviction_time };
         let (mut progressed, mut pause) = (Instant::now(), FIRST_POLL);
         loop {
             // From before the reads, so that whatever they are too early for stops the wave.
@@ -167,9 +168,10 @@ impl Drain<'_> {
             }
             if let Some((pod, error)) = refusal.filter(|_| progressed.elapsed() >= limit) {
                 let why = format!(
-                    "pod {} could not be evicted within --max-pod-eviction-time={}: {error}",
+                    "pod {} could not be evicted within {}--max-pod-eviction-time={}: {error}",
                     pod.key,
-                    GoDuration(limit)
+                    if self.is_roll() { "three times " } else { "" },
+                    GoDuration(settings.max_eviction_time)
                 );
                 for pod in band.to_evict {
                     self.context.announce(Decision::EvictionFailed { pod, error: error.clone() });
@@ -211,8 +213,7 @@ impl Drain<'_> {
             match answer {
                 Ok(()) => {
                     if !band.best_effort {
-                        let node = self.removal.node.name.clone();
-                        self.context.announce(Decision::Evicted { pod: pod.clone(), node });
+                        self.announce_eviction(&pod);
                     }
                     band.exiting.push((pod.clone(), Instant::now()));
                 }
@@ -266,7 +267,7 @@ impl Drain<'_> {
     }
 
     /// Like `check_node`, but a failed read does not end the drain.
-    async fn look_at_node(&self) -> Result<Result<Node, ClusterError>, Stop> {
+    pub(super) async fn look_at_node(&self) -> Result<Result<Node, ClusterError>, Stop> {
         match self.check_node().await {
             Ok(node) => Ok(Ok(node)),
             Err(Stop::Failed(why)) => Ok(Err(ClusterError::Failed(why))),

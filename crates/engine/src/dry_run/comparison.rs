@@ -120,6 +120,7 @@ impl Comparison {
                 return is_new;
             }
             Action::Withdraw(group) => (group.clone(), None),
+            Action::RoomReady(_) | Action::CompleteHook { .. } => return false,
             Action::RemoveInstance(removal) => {
                 (removal.group.clone(), Some(removal.instance.id.clone()))
             }

@@ -142,6 +142,10 @@ fn write_action(f: &mut fmt::Formatter<'_>, action: &Action) -> fmt::Result {
         }
         Action::Restore(node) => write!(f, "return node {} to service", node.name),
         Action::GiveWay { node, .. } => write!(f, "return node {node} to service"),
+        Action::RoomReady(node) => write!(f, "evict the pods of node {node}"),
+        Action::CompleteHook { instance, .. } => {
+            write!(f, "complete the lifecycle hook of {instance}")
+        }
         Action::SoftTaint { node, .. } => write!(f, "update the soft taint of node {}", node.name),
     }
 }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use windlass_model::{
     Buffer, BufferStatus, Change, Job, Node, NodeMarks, ObjectKey, Pdb, Pod, Sym,
 };
+use windlass_plan::SurgeObstacle;
 
 use crate::Status;
 
@@ -50,6 +51,23 @@ pub trait Cluster: Send + Sync {
     /// Asks the eviction API once. Another pod that has taken the name counts as not found.
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ClusterError>;
 
+    /// Reads why a second copy of this pod must not be started beside it, if anything says so.
+    /// The default is for a cluster without Deployments, as are the next two.
+    async fn read_surge_obstacle(&self, _pod: &Pod) -> Result<Option<SurgeObstacle>, ClusterError> {
+        Ok(Some(SurgeObstacle::NoDeployment))
+    }
+
+    /// Reads a ReplicaSet and its pods from the API server. `None` if it has gone.
+    async fn read_replicas(&self, _set: &ObjectKey) -> Result<Option<Replicas>, ClusterError> {
+        Ok(None)
+    }
+
+    /// Takes a pod out of its ReplicaSet, or puts it back, and marks it so in the same write.
+    /// Services and PDBs go on selecting it.
+    async fn set_released(&self, _pod: &Pod, _released: bool) -> Result<(), ClusterError> {
+        Err(ClusterError::NotFound)
+    }
+
     /// Reads the state that the last leader stored. A cluster that stores none has none.
     async fn load_state(&self) -> Result<Option<String>, ClusterError> {
         Ok(None)
@@ -70,6 +88,15 @@ pub trait Cluster: Send + Sync {
     /// Hands over a status that differs from the buffer's, and returns at once. Conditions that it
     /// does not name are kept. Each pass repeats the call until the change comes back by the watch.
     fn publish_buffer(&self, _buffer: &Arc<Buffer>, _status: BufferStatus) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replicas {
+    pub wanted: u32,
+    /// Its own pods that are Ready and not terminating. A released pod is not its own.
+    pub ready: u32,
+    /// `minReadySeconds`.
+    pub min_ready: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

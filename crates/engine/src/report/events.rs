@@ -6,12 +6,13 @@ use std::sync::Arc;
 use windlass_cloud::PriceNotice;
 use windlass_model::{CloudErrorKind, GoDuration, Node, OrderedMap, Pod, names};
 use windlass_plan::{
-    Failure, GroupVerdict, Growth, Halt, Limit, Notice, Obstacle, PodOutcome, Removal, RemovalEnd,
-    Swap, SwapEnd,
+    Cause, DisruptionReason, Failure, GroupVerdict, Growth, Halt, Limit, Notice, Obstacle,
+    PodOutcome, Removal, RemovalEnd, Swap, SwapEnd,
 };
 
 use crate::{
-    Decision, Event, EventTarget, EventTarget::StatusConfigMap, StateNotice, decision::Fix,
+    Decision, Event, EventTarget, EventTarget::StatusConfigMap, QueueNotice, StateNotice,
+    decision::Fix,
 };
 
 fn normal(target: EventTarget, reason: &'static str, message: impl Into<String>) -> Event {
@@ -49,10 +50,30 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
         Decision::Blocked { node, keep } => {
             normal(on_node(node), "ScaleDownBlocked", format!("{keep}{}", Fix(keep.fix())))
         }
+        Decision::Removing(Removal { node, cause: Some(cause), .. }) => {
+            normal(on_node(node), lifecycle_reason(cause), text())
+        }
         Decision::Removing(removal) => removing(removal),
-        Decision::Evicted { pod, .. } => {
+        Decision::Evicted { pod, cause: None, .. } => {
             normal(on_pod(pod), "ScaleDown", "deleting pod for node scale down")
         }
+        Decision::Evicted { pod, node, cause: Some(cause) } => normal(
+            on_pod(pod),
+            lifecycle_reason(cause),
+            format!("evicted from node {node}: {cause}"),
+        ),
+        Decision::Surging { pod } => normal(on_pod(pod), "SurgeBegan", text()),
+        Decision::SurgeUndone { pod } => warning(on_pod(pod), "SurgeUndone", text()),
+        Decision::Lifecycle(it) => Event {
+            warning: !it.cause.reason().is_voluntary(),
+            ..normal(on_node(&it.node), lifecycle_reason(&it.cause), text())
+        },
+        Decision::Queue(QueueNotice::Received(_) | QueueNotice::Readable) => return Vec::new(),
+        Decision::Queue(_) => warning(StatusConfigMap, "InterruptionQueueProblem", text()),
+        Decision::HookCompleted { error: None, .. } => {
+            normal(StatusConfigMap, "LifecycleHookCompleted", text())
+        }
+        Decision::HookCompleted { .. } => warning(StatusConfigMap, "LifecycleHookFailed", text()),
         Decision::EvictionFailed { pod, error } => warning(
             on_pod(pod),
             "ScaleDownFailed",
@@ -139,11 +160,24 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
     vec![event]
 }
 
+fn lifecycle_reason(cause: &Cause) -> &'static str {
+    match cause.reason() {
+        DisruptionReason::Interrupted => "NodeInterrupted",
+        DisruptionReason::Outdated => "NodeOutdated",
+        DisruptionReason::Expired => "NodeExpired",
+        _ => "NodeUnhealthy",
+    }
+}
+
 fn grew(Growth { group, from, to, max, pods, .. }: &Growth) -> Vec<Event> {
     let summary =
         format!("Scale-up: group {group} size set to {to} instead of {from} (max: {max})");
     let trigger = format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max})}}]");
-    let on_pods = pods.iter().map(|pod| normal(on_pod(pod), "TriggeredScaleUp", &trigger));
+    // A pod that is only foreseen has no uid.
+    let on_pods = pods
+        .iter()
+        .filter(|pod| !pod.uid.is_empty())
+        .map(|pod| normal(on_pod(pod), "TriggeredScaleUp", &trigger));
     [normal(StatusConfigMap, "ScaledUpGroup", summary)].into_iter().chain(on_pods).collect()
 }
 

@@ -43,8 +43,20 @@ pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
         NodeState::Unneeded => (format!("Node {name} is unneeded: {why}"), "Unneeded since"),
         _ => (format!("Node {name} stays: {why}"), "Since"),
     };
+    // What scale-down makes of a node matters less than that it has to be replaced.
+    let due = view.lifecycle.as_ref().filter(|it| it.progress.code != "off");
+    let headline =
+        due.map_or(headline, |it| format!("Node {name} is {}: {}", it.reason, it.cause.text));
     let mut page = Page::new(&view.stamp, headline);
+    let lifecycle = view.lifecycle.iter().flat_map(|it| {
+        let cause = due.is_none().then(|| vec![it.cause.text.clone()]);
+        let deadline =
+            it.deadline.map(|time| vec![format!("the deadline is {}", page.dated(time))]);
+        cause.into_iter().chain(reason_rows(&[], &it.progress)).chain(deadline)
+    });
+    page.section("Its replacement", Vec::from_iter(lifecycle));
     let rows = facts([
+        ("Scale-down", due.map(|_| why.clone())),
         ("Fix", view.reason.fix.clone()),
         (since, view.since.map(|time| page.dated(time))),
         ("Earliest removal", view.earliest_removal.map(|time| page.dated(time))),

@@ -5,7 +5,9 @@ use std::slice;
 use windlass_plan::counted;
 
 use super::{Page, Row, cost, first_rows, reason_rows, rows};
-use crate::view::{Candidate, GroupStatus, Hold, PendingWorkload, Status, Usage};
+use crate::view::{
+    Candidate, GroupStatus, Hold, LifecycleNodes, PendingWorkload, Reason, Status, Usage,
+};
 
 type Column = (&'static str, fn(&GroupStatus) -> String);
 
@@ -42,6 +44,15 @@ pub(super) fn write(status: &Status) -> Page<'_> {
         reason_rows(&[format!("{}/{}", it.namespace, it.name)], &it.reason)
     });
     page.section("Capacity buffers", buffers);
+    page.section(
+        "Interruption, repair and upgrades",
+        first_rows(&status.lifecycle, |it| lifecycle(&page, it)),
+    );
+    let outdated = groups.iter().filter(|it| it.outdated > 0);
+    page.section(
+        "Outdated instances",
+        outdated.map(|it| vec![it.name.clone(), format!("{} of {}", it.outdated, it.desired)]),
+    );
     let candidates = first_rows(&scale_down.candidates, |it| candidate(&page, it));
     page.section("Scale-down candidates", candidates);
     page.section("Scale-down waits", scale_down.wait.iter().flat_map(|it| reason_rows(&[], it)));
@@ -104,6 +115,18 @@ fn pending(page: &Page, workload: &PendingWorkload) -> Vec<Row> {
         pods += &format!(" and {} more", workload.pods - 1);
     }
     reason_rows(&[pods, format!("for {}", page.distance(workload.since))], &workload.reason)
+}
+
+fn lifecycle(page: &Page, LifecycleNodes { nodes, examples }: &LifecycleNodes) -> Vec<Row> {
+    let Some(first) = examples.first() else { return Vec::new() };
+    let more = if *nodes > 1 { format!(" and {} more", nodes - 1) } else { String::new() };
+    let deadline =
+        first.deadline.map_or(String::new(), |it| format!(", with a deadline {}", page.when(it)));
+    let text = format!("{}{deadline}; {}", first.cause.text, first.progress.text);
+    reason_rows(
+        &[format!("{}{more}", first.node), first.reason.clone()],
+        &Reason { text, ..first.progress.clone() },
+    )
 }
 
 fn candidate(page: &Page, candidate: &Candidate) -> Vec<Row> {

@@ -7,7 +7,9 @@ use windlass_engine::holds;
 use windlass_model::{Amount, ClusterState, Pod, PodKey, Resources, Sym, Timestamp, names};
 use windlass_plan::{NodeReport, NodeVerdict, UnremovableReason, Wait};
 
-use super::{Entry, Price, Reason, Scene, Stamp, SwapStatus, load::percent, pod, scale_down};
+use super::{
+    Entry, NodeLifecycle, Price, Reason, Scene, Stamp, SwapStatus, load::percent, pod, scale_down,
+};
 use crate::Unanswered;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,9 @@ pub struct NodeExplanation {
     pub price: Option<Price>,
     /// The swap that it is part of, be that under way or only possible.
     pub swap: Option<SwapStatus>,
+    /// Set if it is interrupted, unhealthy, outdated or expired.
+    #[serde(default)]
+    pub lifecycle: Option<NodeLifecycle>,
     pub state: NodeState,
     pub reason: Reason,
     /// What else keeps it. Empty where `pods` is `None`.
@@ -121,6 +126,7 @@ impl NodeExplanation {
         let is_about_it = |entry: &&Entry| {
             entry.node.iter().chain(&entry.other_nodes).any(|it| it == node.name.as_str())
         };
+        let lifecycle = frame.plan.lifecycle.iter().find(|it| it.node.name == node.name);
         let costs = &frame.plan.costs;
         let priced = costs.groups.iter().find(|it| Some(&it.group) == report.group.as_ref());
         let decisions =
@@ -133,6 +139,7 @@ impl NodeExplanation {
             zone: label(names::ZONE),
             price: priced.map(|it| it.price.into()),
             swap: SwapStatus::of_node(&costs.swaps, &node.name),
+            lifecycle: lifecycle.map(|it| NodeLifecycle::of(frame, it)),
             state: NodeState::of(report),
             reason: (&report.verdict).into(),
             held_by: held_by(&report.verdict).map(ToString::to_string),

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 use windlass_plan::{
-    Blocker, Failure, Halt, NoDemand, NodeVerdict, Obstacle, PodOutcome, Problem, SwapStage,
-    SwapWait, UnremovableReason, Wait,
+    Blocker, Failure, Halt, LifecycleWait, NoDemand, NodeVerdict, Obstacle, PodOutcome, Problem,
+    SwapStage, SwapWait, UnremovableReason, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +112,8 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::Suspended => ("suspended", "Suspended"),
         UnremovableReason::UnreadyKept => ("unready_kept", "Unready and kept"),
         UnremovableReason::Surge => ("surge", "Group being replaced"),
+        UnremovableReason::ZonalShift(_) => ("zonal_shift", "In a zone that is shifted away from"),
+        UnremovableReason::Braked(_) => ("repair_brake", "Too many nodes are unhealthy"),
         UnremovableReason::Busy { .. } => ("busy", "Over the utilisation threshold"),
         UnremovableReason::AtMinimum(_) => ("at_minimum", "Group at its minimum"),
         UnremovableReason::ClusterFloor(_) => ("cluster_floor", "Cluster at its minimum"),
@@ -122,7 +124,7 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::Parted { .. } => ("parted", "Pods that share it might be parted"),
         UnremovableReason::Buffer(_) => ("buffer", "Holds a capacity buffer's room"),
         UnremovableReason::RemovalFailed(_) => ("removal_failed", "The last removal failed"),
-        UnremovableReason::Replacing => ("replacing", "Replacing dearer nodes"),
+        UnremovableReason::Replacing => ("replacing", "Replacing other nodes"),
         UnremovableReason::BeingReplaced => ("being_replaced", "About to be replaced"),
         UnremovableReason::Deferred => ("deferred", "Not analysed yet"),
         UnremovableReason::Blocked { blocker, .. } => (blocker.code(), title(blocker)),
@@ -143,6 +145,7 @@ fn title(blocker: &Blocker) -> &'static str {
         Blocker::WouldReturn => "A pod tolerates every taint",
         Blocker::Pdb(_) => "A disruption budget",
         Blocker::SeveralBudgets => "Overlapping disruption budgets",
+        Blocker::CannotSurge(_) => "A pod cannot surge",
         Blocker::Job { .. } => "An eviction would fail a Job",
     }
 }
@@ -156,6 +159,7 @@ impl From<&Wait> for Reason {
             Wait::StaleWatches => "stale_watches",
             Wait::StaleCloud => "stale_cloud",
             Wait::HourlyCap(_) => "hourly_cap",
+            Wait::Budget(_) => "disruption_budget",
             Wait::Parallelism => "parallelism",
             Wait::Pdb(_) => "budget_in_use",
             Wait::Job(_) => "job_retries_in_use",
@@ -190,6 +194,32 @@ impl From<&SwapStage> for Reason {
             },
         };
         Self::new(code, stage, stage.fix())
+    }
+}
+
+impl From<&LifecycleWait> for Reason {
+    fn from(wait: &LifecycleWait) -> Self {
+        let code = match wait {
+            LifecycleWait::Held(keep) => return keep.into(),
+            LifecycleWait::Removals(wait) => return wait.into(),
+            LifecycleWait::Off(_) => "off",
+            LifecycleWait::LeftTo(_) => "left_to_others",
+            LifecycleWait::DryRun => "dry_run",
+            LifecycleWait::Timer(_) => "timer",
+            LifecycleWait::Braked(_) => "repair_brake",
+            LifecycleWait::Repeats(_) => "repeated_repairs",
+            LifecycleWait::Unneeded => "unneeded",
+            LifecycleWait::Canary => "canary",
+            LifecycleWait::Turn(_) => "turn",
+            LifecycleWait::Stopped(_) => "roll_stopped",
+            LifecycleWait::Retry(..) => "retry",
+            LifecycleWait::NoLaunch(_) => "no_launch",
+            LifecycleWait::Launching => "launching",
+            LifecycleWait::Draining => "draining",
+            LifecycleWait::OthersDrain => "others_drain",
+            LifecycleWait::Going => "going",
+        };
+        Self::new(code, wait, wait.fix())
     }
 }
 

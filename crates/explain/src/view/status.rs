@@ -5,7 +5,10 @@ use windlass_engine::Decision;
 use windlass_model::{GroupId, OrderedMap, Timestamp, names};
 use windlass_plan::{GroupReport, Growth, Wait};
 
-use super::{BufferStatus, Costs, DryRun, Load, PendingWorkload, Reason, ScaleDown, Scene, Stamp};
+use super::{
+    BufferStatus, Costs, DryRun, LifecycleNodes, Load, PendingWorkload, Reason, ScaleDown, Scene,
+    Stamp,
+};
 use crate::frame::whole_seconds;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,8 @@ pub struct Status {
     pub pending: Vec<PendingWorkload>,
     #[serde(default)]
     pub buffers: Vec<BufferStatus>,
+    #[serde(default)]
+    pub lifecycle: Vec<LifecycleNodes>,
     pub scale_down: ScaleDown,
     pub dry_run: Option<DryRun>,
     /// `None` from a controller that is too old to know prices.
@@ -36,6 +41,9 @@ pub struct GroupStatus {
     /// Wanted and not Ready yet.
     pub coming: u32,
     pub unneeded: u32,
+    /// Instances that were started from an earlier definition of it.
+    #[serde(default)]
+    pub outdated: u32,
     pub healthy: bool,
     /// Those of its nodes.
     pub instance_types: Vec<String>,
@@ -78,6 +86,7 @@ impl Status {
             groups: groups(scene),
             pending: PendingWorkload::all(&scene.frame),
             buffers: scene.frame.plan.buffers.iter().map(Into::into).collect(),
+            lifecycle: LifecycleNodes::all(&scene.frame),
             scale_down: ScaleDown::of(&scene.frame),
         }
     }
@@ -130,6 +139,7 @@ impl GroupStatus {
             unready: report.counts.unready,
             coming: report.coming + starting.as_ref().map_or(0, |it| it.to.saturating_sub(it.from)),
             unneeded: report.unneeded,
+            outdated: report.outdated,
             healthy: report.healthy,
             instance_types: Vec::new(),
             load: Load::default(),

@@ -74,6 +74,7 @@ impl Entry {
                 other_nodes.extend(nodes.map(ToString::to_string));
                 ("swap", first)
             }
+            Decision::Lifecycle(report) => ("other", Some(&report.node.name)),
             Decision::Restored { node, .. } => ("other", Some(&node.name)),
             Decision::Unserved(_) => ("unserved", None),
             _ => ("other", None),

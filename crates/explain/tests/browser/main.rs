@@ -41,6 +41,7 @@ fn swap(old: &[&str], new_group: &str, stage: SwapStage) -> SwapReport {
         before: Cost { per_hour: 0.5, estimated: false },
         after: Cost { per_hour: 0.125, estimated: true },
         preferred: false,
+        renewal: None,
     };
     SwapReport { swap: Arc::new(swap), stage, launched: Vec::new() }
 }

@@ -166,6 +166,27 @@ pub(super) static LIFECYCLE: Section = Section {
     title: "Interruption, repair and upgrades",
     inert: None,
     flags: rows! {
+        /// Replaces nodes that are dead, or that a monitoring agent reports as broken, even at their
+        /// group's minimum.
+        "repair-nodes": SWITCH = "true" => engine.planner.lifecycle.repair;
+        /// Nothing is repaired in a group, a zone or the cluster while more of its nodes than this,
+        /// rounded up, are unhealthy.
+        "repair-max-unhealthy-percentage": PERCENT = "20"
+            => engine.planner.lifecycle.max_unhealthy_percentage;
+        /// Replaces nodes that were started from an earlier image or template, or on which a
+        /// DaemonSet no longer fits. The new node is Ready first.
+        "replace-outdated-nodes": SWITCH = "false" => engine.planner.lifecycle.replace_outdated;
+        /// Replaces each node somewhere in the last tenth of this age. 0 is never.
+        "max-node-age": LIMIT = "0s" => engine.planner.lifecycle.max_node_age;
+        /// How long pods may hold an outdated, expired or unhealthy node against the drain rules
+        /// and PDBs, before it is replaced all the same. 0 is for ever.
+        "node-drain-deadline": LIMIT = "0s" => engine.planner.lifecycle.deadline;
+        /// Limits the nodes that are disrupted at once: `nodes=10%`, or a freeze such as
+        /// `nodes=0;until=2027-01-04;timezone=Europe/Berlin`. It also takes `reasons`, `groups`,
+        /// `schedule`, `duration` and `from`.
+        "disruption-budget": BUDGETS => engine.planner.lifecycle.budgets;
+        /// Replaces a spot node for which the interruption queue has a rebalance recommendation.
+        "replace-on-rebalance": SWITCH = "false" => engine.planner.lifecycle.replace_on_rebalance;
         /// On AWS, reads spot warnings, scheduled maintenance, state changes and lifecycle hooks
         /// from this SQS queue. With `--aws-regions`, a name is looked for in every region.
         "interruption-queue": QUEUES => cloud.interruption_queues;

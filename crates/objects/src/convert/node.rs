@@ -1,12 +1,15 @@
 //! Nodes.
 
 use windlass_model::{
-    Kind, Labels, Node, NodeConditions, NodeMarks, Object, ObjectKey, Resource, Resources, Taint,
-    TaintEffect, names,
+    Kind, Labels, Node, NodeConditions, NodeFault, NodeMarks, Object, ObjectKey, Resource,
+    Resources, Taint, TaintEffect, Timestamp, names,
 };
 
 use super::{Convert, TAINT_EFFECTS, labels, non_empty, quantity, requests::is_counted, uid};
 use crate::{error::Problems, wire};
+
+const AKS_EVENT: &str = "VMEventScheduled";
+const GKE_MAINTENANCE: &str = "cloud.google.com/active-node-maintenance";
 
 impl Convert for wire::Node {
     const NAMESPACED: bool = false;
@@ -36,7 +39,7 @@ impl Convert for wire::Node {
             labels: labels(&metadata.labels),
             capacity: capacity.into(),
             allocatable: allocatable.into(),
-            conditions: conditions(&status.conditions),
+            conditions: conditions(&status.conditions, &metadata),
             marks: NodeMarks { taints, cordoned: spec.unschedulable, annotations },
         };
         Some(node.into())
@@ -67,12 +70,23 @@ fn kept_annotations(metadata: &wire::ObjectMeta) -> Labels {
     kept.filter_map(|key| Some((key.as_str(), metadata.annotation(key)?))).collect()
 }
 
-fn conditions(conditions: &[wire::NodeCondition]) -> NodeConditions {
+fn conditions(conditions: &[wire::NodeCondition], metadata: &wire::ObjectMeta) -> NodeConditions {
     let find = |kind| conditions.iter().find(|it| it.kind == kind);
     let status = |kind| find(kind).map(|it| it.status.as_str());
     let ready = !matches!(status("Ready"), None | Some("False" | "Unknown"));
     let changed = find("Ready").and_then(|it| it.last_transition_time.as_ref());
+    let fault = |fault: &'static NodeFault| {
+        let condition = find(fault.condition).filter(|it| it.status == fault.status)?;
+        let since = condition.last_transition_time.as_ref().filter(|it| it.seconds != 0);
+        // Without a time of its own, it counts from when it is first seen.
+        Some((fault, since.map_or(Timestamp::MAX, wire::Time::timestamp)))
+    };
+    // A freeze only pauses the VM for some seconds.
+    let aks = find(AKS_EVENT).filter(|it| it.status == "True" && !it.message.contains("Freeze"));
+    let gke = metadata.labels.get(GKE_MAINTENANCE).filter(|it| *it == "ONGOING");
     NodeConditions {
+        maintenance: aks.map(|_| AKS_EVENT).or(gke.map(|_| GKE_MAINTENANCE)),
+        fault: NodeFault::ALL.iter().find_map(fault),
         ready,
         unready_since: changed.filter(|_| !ready).map(|it| it.timestamp()),
         disk_pressure: status("DiskPressure") == Some("True"),

@@ -20,7 +20,7 @@ pub fn tolerations(
         &[("", Equal), ("Equal", Equal), ("Exists", Exists), ("Lt", Lt), ("Gt", Gt)];
 
     let convert = |(index, toleration): (usize, &wire::Toleration)| {
-        let wire::Toleration { key, operator, value, effect } = toleration;
+        let wire::Toleration { key, operator, value, effect, .. } = toleration;
         let path = format_args!("{path}.tolerations[{index}]");
         let operator = problems.choose(format_args!("{path}.operator"), operator, OPERATORS)?;
         let effect = match effect.as_str() {

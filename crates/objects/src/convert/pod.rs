@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use windlass_model::{
     Constraints, DoNotDisrupt, EvictionPolicy, Kind, Object, ObjectKey, Owner, OwnerKind, Pod,
-    PodKey, PodShape, Resources, SafeToEvict, Scheduling, Sym, Termination, Unevaluated, names,
-    parse_duration,
+    PodKey, PodShape, Resources, SafeToEvict, Scheduling, Surge, Sym, Termination, Unevaluated,
+    names, parse_duration,
 };
 
 use super::{
@@ -43,7 +43,11 @@ impl Convert for wire::Pod {
 /// `prefix` leads from the object to the pod, for one that is a template.
 pub fn pod(pod: &wire::Pod, key: &ObjectKey, prefix: &str, problems: &mut Problems) -> Pod {
     let metadata = &pod.metadata;
-    let owner = metadata.controller().map(owner);
+    let released = || {
+        let name = metadata.annotation(names::RELEASED_FROM)?;
+        Some(Owner { kind: OwnerKind::ReplicaSet, name: name.into() })
+    };
+    let owner = metadata.controller().map(owner).or_else(released);
     let eviction = eviction_policy(pod, prefix, problems);
     let daemon = eviction.marked_daemon
         || owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::DaemonSet);
@@ -208,5 +212,27 @@ fn eviction_policy(pod: &wire::Pod, prefix: &str, problems: &mut Problems) -> Ev
         // Kubernetes reads a negative period as one second. The cap keeps sums of times in range.
         grace: Duration::from_secs(u64::try_from(grace).unwrap_or(1).min(u32::MAX.into())),
         scale_up_delay,
+        surge: surge(&pod.metadata),
+        unready_toleration: unready_toleration(&pod.spec),
     }
+}
+
+fn surge(metadata: &wire::ObjectMeta) -> Surge {
+    let label = || metadata.labels.get(names::SURGE).map(String::as_str);
+    match metadata.annotation(names::SURGE).or_else(label) {
+        _ if metadata.annotation(names::RELEASED_FROM).is_some() => Surge::Released,
+        Some("true") => Surge::Wanted,
+        _ => Surge::No,
+    }
+}
+
+/// A kubelet that has gone silent makes its node unreachable. The first toleration of that counts.
+fn unready_toleration(spec: &wire::PodSpec) -> Option<Duration> {
+    let tolerates = |it: &&wire::Toleration| {
+        matches!(&*it.effect, "" | "NoExecute")
+            && (it.key == "node.kubernetes.io/unreachable"
+                || (it.key.is_empty() && it.operator == "Exists"))
+    };
+    let seconds = spec.tolerations.iter().find(tolerates)?.toleration_seconds;
+    Some(seconds.map_or(Duration::MAX, |it| Duration::from_secs(it.try_into().unwrap_or(0))))
 }

@@ -68,7 +68,7 @@ fn add_daemon_tolerations(spec: &mut wire::PodSpec) {
         let mut present = spec.tolerations.iter().filter(|it| it.operator == "Exists");
         if !present.any(|it| it.key == key && it.effect == effect) {
             let (operator, effect) = ("Exists".into(), effect.into());
-            spec.tolerations.push(wire::Toleration { key, operator, effect, value: String::new() });
+            spec.tolerations.push(wire::Toleration { key, operator, effect, ..Default::default() });
         }
     }
 }

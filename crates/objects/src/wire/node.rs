@@ -48,5 +48,7 @@ messages! {
         pub status: String,
         #[prost(message, optional, tag = "4")]
         pub last_transition_time: Option<Time>,
+        #[prost(string, tag = "6")]
+        pub message: String,
     }
 }

@@ -79,5 +79,7 @@ messages! {
         pub value: String,
         #[prost(string, tag = "4")]
         pub effect: String,
+        #[prost(int64, optional, tag = "5")]
+        pub toleration_seconds: Option<i64>,
     }
 }

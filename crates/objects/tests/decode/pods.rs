@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_model::{
-    EvictionPolicy, Kind, OwnerKind, SafeToEvict, Scheduling, Unevaluated, fixtures::resources,
+    EvictionPolicy, Kind, OwnerKind, SafeToEvict, Scheduling, Surge, Unevaluated,
+    fixtures::resources,
 };
 use windlass_objects::{decode_json, pod_from_template};
 
@@ -98,6 +99,8 @@ fn annotations_set_the_eviction_policy() {
         evict_daemon: Some(false),
         grace: Duration::ZERO,
         scale_up_delay: Some(Duration::from_secs(90)),
+        surge: Surge::No,
+        unready_toleration: None,
     };
     let pod = pod(json!({"metadata": {"annotations": annotations}, "spec": spec}));
     assert_eq!(*pod.eviction, expected);
@@ -184,5 +187,30 @@ fn an_object_without_a_name_is_refused() {
             decode_json(Kind::Pod, manifest.as_bytes()).unwrap_err().path(),
             "metadata.name"
         );
+    }
+}
+
+#[test]
+fn a_pod_asks_for_a_surge_by_annotation_or_label_and_keeps_its_owner_once_released() {
+    for place in ["annotations", "labels"] {
+        let pod = pod(json!({"metadata": {place: {"windlass/surge": "true"}}}));
+        assert_eq!(pod.eviction.surge, Surge::Wanted);
+    }
+    let released = pod(json!({"metadata": {"annotations": {"windlass/released-from": "web-5d"}}}));
+    let owner = released.owner.as_ref().unwrap();
+    assert_eq!((released.eviction.surge, owner.name.as_str()), (Surge::Released, "web-5d"));
+}
+
+#[test]
+fn a_pod_stays_on_a_dead_node_for_as_long_as_it_tolerates_that() {
+    let unreachable = json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "tolerationSeconds": 20});
+    for (toleration, time) in [
+        (json!({"key": "other", "operator": "Exists"}), Duration::from_secs(300)),
+        (json!({"operator": "Exists", "effect": "NoSchedule"}), Duration::from_secs(300)),
+        (json!({"operator": "Exists"}), Duration::MAX),
+        (unreachable, Duration::from_secs(20)),
+    ] {
+        let pod = pod(json!({"spec": {"tolerations": [toleration]}}));
+        assert_eq!(pod.eviction.time_on_dead_node(), time);
     }
 }

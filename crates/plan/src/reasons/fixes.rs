@@ -5,7 +5,8 @@ use windlass_fit::Refusal;
 use windlass_model::{Amount, CloudErrorKind, Resource, names};
 
 use crate::{
-    Blocker, Failure, Halt, JobRisk, Limit, Obstacle, PodOutcome, Problem, UnremovableReason, Wait,
+    Blocker, Failure, Halt, JobRisk, LifecycleWait, Limit, Obstacle, PodOutcome, Problem,
+    UnremovableReason, Wait,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -130,6 +131,7 @@ impl Problem {
     pub fn fix(&self) -> Option<String> {
         match self {
             Self::Unreadable(error) => fix_for_cloud(error.kind),
+            Self::Lifecycle(wait) => wait.fix(),
             Self::RequestStands(_) => Some(
                 "mend the group's launches; on AWS, autoscaling:LaunchInstances avoids this".into(),
             ),
@@ -180,11 +182,13 @@ impl UnremovableReason {
                 "make the pod affinity a preference, or run both in one pod".into()
             }
             Self::Buffer(buffer) => format!("shrink CapacityBuffer {buffer}"),
+            Self::Braked(brake) => return LifecycleWait::Braked(brake.clone()).fix(),
             // A node that is well used needs no fix.
             Self::Busy { .. }
             | Self::Starting(_)
             | Self::Suspended
             | Self::Surge
+            | Self::ZonalShift(_)
             | Self::Replacing
             | Self::BeingReplaced
             | Self::Awaited(_)
@@ -223,6 +227,7 @@ impl Blocker {
                 vouch()
             ),
             Self::Pdb(pdb) => format!("add healthy replicas, or loosen the budget {pdb}"),
+            Self::CannotSurge(_) => format!("take {} off it, so that it is evicted", names::SURGE),
             Self::SeveralBudgets => "narrow the budgets' selectors so that one covers it".into(),
         })
     }

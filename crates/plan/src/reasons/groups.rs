@@ -23,6 +23,9 @@ impl fmt::Display for InstanceRemovalCause {
             Self::Unregistered => f.write_str("it did not register as a Node in time"),
             Self::KeepsDying => f.write_str("the instances before it died before they joined"),
             Self::OverLimit(limit) => write!(f, "it came late, and passes the limit of {limit}"),
+            Self::Surplus => f.write_str(
+                "the group started it in place of an interrupted one, whose pods have room already",
+            ),
         }
     }
 }
@@ -67,6 +70,12 @@ impl fmt::Display for Problem {
                  its own",
                 zones.iter().map(Sym::as_str).collect::<Vec<_>>().join(", ")
             ),
+            Self::ZonalShift(zones) => write!(
+                f,
+                "a zonal shift has moved away from {}, so nothing is added or removed there",
+                zones.iter().map(Sym::as_str).collect::<Vec<_>>().join(", ")
+            ),
+            Self::Lifecycle(wait) => wait.fmt(f),
             Self::SetUp(warning) => f.write_str(warning),
         }
     }

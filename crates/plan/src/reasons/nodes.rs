@@ -7,7 +7,7 @@ use windlass_model::{
     DoNotDisrupt, GoDuration, ObjectKey, Owner, PodKey, Resource, Sym, Unevaluated, names,
 };
 
-use crate::{Halt, Limit, NodeVerdict, counted};
+use crate::{Halt, Limit, NodeVerdict, RepairBrake, counted};
 
 /// Requests over allocatable, for the resource that decides.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,9 @@ pub enum UnremovableReason {
     UnreadyKept,
     /// Its group's instances are being replaced.
     Surge,
+    /// A zonal shift has moved traffic away from this zone, so its nodes only look idle.
+    ZonalShift(Sym),
+    Braked(RepairBrake),
     Busy {
         utilization: Utilization,
         threshold: f64,
@@ -61,7 +64,7 @@ pub enum UnremovableReason {
     /// This CapacityBuffer would lose room.
     Buffer(ObjectKey),
     RemovalFailed(String),
-    /// It takes the place of dearer nodes.
+    /// It takes the place of other nodes.
     Replacing,
     /// It is drained once the nodes that take its place are Ready, and its turn has come.
     BeingReplaced,
@@ -129,6 +132,20 @@ pub enum Blocker {
         job: Sym,
         risk: JobRisk,
     },
+    /// It asks to be moved without downtime, and that cannot be done.
+    CannotSurge(SurgeObstacle),
+}
+
+/// Why a second copy of a pod cannot be started beside it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SurgeObstacle {
+    NoDeployment,
+    /// This PVC can be mounted on one node only.
+    Volume(Sym),
+    Recreate,
+    /// This Service would stop sending traffic to the old pod.
+    ServiceSelectsHash(String),
+    Forbidden(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,6 +186,7 @@ impl Blocker {
             Self::Pdb(_) => "budget",
             Self::SeveralBudgets => "several_budgets",
             Self::Job { .. } => "job_would_fail",
+            Self::CannotSurge(_) => "cannot_surge",
         }
     }
 }
@@ -188,6 +206,8 @@ pub enum Wait {
     StaleWatches,
     StaleCloud,
     HourlyCap(u32),
+    /// This `--disruption-budget` allows no more.
+    Budget(String),
     Parallelism,
     /// Other drains have spoken for what this budget allows.
     Pdb(ObjectKey),
@@ -245,6 +265,8 @@ impl fmt::Display for UnremovableReason {
                 f.write_str("it is unready, and --scale-down-unready-enabled is off")
             }
             Self::Surge => f.write_str("its group's instances are being replaced"),
+            Self::ZonalShift(zone) => write!(f, "a zonal shift has moved away from {zone}"),
+            Self::Braked(brake) => brake.fmt(f),
             Self::Busy { threshold: ..=0.0, .. } => {
                 f.write_str("it is not empty, and a threshold of 0 removes only empty nodes")
             }
@@ -275,7 +297,7 @@ impl fmt::Display for UnremovableReason {
             ),
             Self::Buffer(buffer) => write!(f, "CapacityBuffer {buffer} needs the room"),
             Self::RemovalFailed(why) => write!(f, "the last removal failed: {why}"),
-            Self::Replacing => f.write_str("it was started to replace dearer nodes"),
+            Self::Replacing => f.write_str("it was started to replace other nodes"),
             Self::BeingReplaced => f.write_str(
                 "it is being replaced, and is drained once there is room and its turn comes",
             ),
@@ -333,11 +355,28 @@ impl fmt::Display for Blocker {
             Self::Pdb(pdb) => {
                 write!(f, "is under budget {pdb}, which allows no disruption")
             }
+            Self::CannotSurge(why) => write!(f, "has {}, and cannot surge: {why}", names::SURGE),
             Self::WouldReturn => {
                 f.write_str("tolerates every taint, so it might come straight back")
             }
             Self::SeveralBudgets => {
                 f.write_str("is under several disruption budgets, so it cannot be evicted")
+            }
+        }
+    }
+}
+
+impl fmt::Display for SurgeObstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoDeployment => f.write_str("it does not belong to a Deployment"),
+            Self::Volume(pvc) => write!(f, "its PVC {pvc} can be used on only one node at a time"),
+            Self::Recreate => f.write_str("its Deployment's strategy is Recreate"),
+            Self::ServiceSelectsHash(service) => {
+                write!(f, "Service {service} selects it by pod-template-hash")
+            }
+            Self::Forbidden(error) => {
+                write!(f, "windlass needs the permissions of the chart value rbac.surge ({error})")
             }
         }
     }
@@ -389,6 +428,7 @@ impl fmt::Display for Wait {
             Self::StaleWatches => f.write_str("the view of the cluster is not current"),
             Self::StaleCloud => f.write_str("its group has not been read from the cloud lately"),
             Self::HourlyCap(cap) => write!(f, "--max-removals-per-hour={cap} is used up"),
+            Self::Budget(budget) => write!(f, "--disruption-budget={budget:?} allows no more now"),
             Self::Parallelism => f.write_str("other removals go first"),
             Self::Pdb(pdb) => write!(f, "another drain is using budget {pdb}"),
             Self::Job(pod) => {

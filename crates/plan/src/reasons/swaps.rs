@@ -1,11 +1,11 @@
-//! A swap of nodes for cheaper ones, and where it stands.
+//! A swap of old nodes for new ones, and where it stands.
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{GoDuration, GroupId, Sym};
 
-use crate::{Cost, Failure, UnremovableReason, Wait, counted};
+use crate::{Cause, Cost, DisruptionReason, Failure, UnremovableReason, Wait, counted};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Swap {
@@ -21,6 +21,18 @@ pub struct Swap {
     pub after: Cost,
     /// It is made because the priority expander prefers the new groups, whatever it saves.
     pub preferred: bool,
+    /// Set if its one old node is replaced for its own sake, and not for a saving.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<Renewal>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Renewal {
+    pub cause: Cause,
+    /// Where its new node should be.
+    pub zone: Option<Sym>,
+    /// Its pods have held it for `--node-drain-deadline`, so the drain rules no longer do.
+    pub is_overdue: bool,
 }
 
 /// A node that a disruption takes out of service. It may be gone by now.
@@ -91,6 +103,10 @@ pub enum SwapEnd {
     Cordoned(Sym),
     /// Prices have changed, and the new nodes cost more than the old.
     Dearer,
+    /// The old node no longer needs replacing.
+    Recovered,
+    /// Something is wrong with the group's new nodes.
+    BadNodes(String),
     /// The window has closed, or replacement is paused.
     Stopped(SwapWait),
     TimedOut(Duration),
@@ -113,6 +129,15 @@ impl From<SwapEnd> for String {
 }
 
 impl Swap {
+    pub fn reason(&self) -> DisruptionReason {
+        self.renewal.as_ref().map_or(DisruptionReason::Cheaper, |it| it.cause.reason())
+    }
+
+    /// Whether the old node goes before its group starts another, since the group cannot grow.
+    pub fn drains_first(&self) -> bool {
+        self.renewal.is_some() && self.new.is_empty() && self.spare.is_empty()
+    }
+
     pub fn saving(&self) -> Cost {
         Cost {
             per_hour: self.before.per_hour - self.after.per_hour,
@@ -147,6 +172,9 @@ impl fmt::Display for Swap {
         }
         if f.alternate() {
             return Ok(());
+        }
+        if let Some(renewal) = &self.renewal {
+            return write!(f, ": {}", renewal.cause);
         }
         let why = if self.preferred { "has a higher priority and saves" } else { "saves" };
         write!(f, ", which {why} {}", self.saving())
@@ -201,7 +229,8 @@ impl fmt::Display for SwapEnd {
             Self::Cordoned(node) => write!(f, "node {node} has been cordoned"),
             Self::Dearer => f.write_str("the new nodes now cost more than the old"),
             Self::Stopped(wait) => wait.fmt(f),
-            Self::Restart(why) => f.write_str(why),
+            Self::Recovered => f.write_str("the old node no longer needs replacing"),
+            Self::Restart(why) | Self::BadNodes(why) => f.write_str(why),
             Self::Stalled(time) => {
                 write!(f, "no old node could be drained for {}", GoDuration(*time))
             }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use windlass_fit::admits;
 use windlass_model::{ObjectKey, OrderedMap, Pause, Sym};
-use windlass_plan::{Cooldown, DisruptionReason, NodeVerdict, Removal, UnremovableReason, Wait};
+use windlass_plan::{
+    Cause, Cooldown, DisruptionReason, Ending, Force, NodeVerdict, Removal, UnremovableReason, Wait,
+};
 
 use super::{
     Sandbox, Scene,
     candidates::Candidate,
     jobs::JobLosses,
     methods::ProposedRemoval,
+    node_budgets::NodeBudgets,
     pdbs::{self, Pdbs},
     simulation::{RemovalSimulation, SimulationInputs},
     survey::Survey,
@@ -82,6 +85,9 @@ pub(super) fn admit(
     sandbox: &mut Sandbox,
     mut proposals: Vec<Vec<ProposedRemoval>>,
 ) -> (Vec<Vec<Removal>>, Vec<(usize, NodeVerdict)>) {
+    if proposals.is_empty() {
+        return Default::default();
+    }
     let (pass, cluster_wait) = (scene.pass, cluster_wait(scene, under_way));
     let nodes = pass.inventory.nodes.iter();
     let is_opening = |it: &&NodeFacts| it.state == NodeState::Starting && it.node.conditions.ready;
@@ -101,6 +107,7 @@ pub(super) fn admit(
     let mut trial = inputs.as_ref().map(|inputs| {
         (
             Allowance::new(scene, under_way),
+            NodeBudgets::new(pass, under_way),
             RemovalSimulation::new(pass, sandbox.fresh(), &survey.homes, inputs),
         )
     });
@@ -109,10 +116,13 @@ pub(super) fn admit(
     for unit in &proposals {
         let shared = match trial.as_mut().filter(|_| is_due(unit)) {
             // The survey gave its pods homes after those of nodes that may not be going yet.
-            Some((allowance, simulation)) => {
+            Some((allowance, node_budgets, simulation)) => {
                 let nodes = Vec::from_iter(unit.iter().map(|it| it.candidate));
-                allowance
-                    .claim(pass, &nodes, || nodes.iter().all(|it| simulation.remove(it).is_ok()))
+                let id = &pass.inventory.groups[nodes[0].group].group.id;
+                let fit = || nodes.iter().all(|it| simulation.remove(it).is_ok());
+                (node_budgets.check(unit.iter().map(|it| (it.reason, id)), 0))
+                    .and_then(|()| allowance.claim(pass, &nodes, fit))
+                    .map(|()| nodes.iter().for_each(|_| node_budgets.take(id)))
             }
             None => Err(Wait::WholeGroup),
         };
@@ -157,9 +167,45 @@ pub(super) fn removals(pass: &Pass, unit: &[(&Candidate, DisruptionReason)]) -> 
         protections: group(candidate).options.protections,
         together: together.clone(),
         resumed: false,
+        in_swap: *reason == DisruptionReason::Cheaper,
+        cause: None,
+        forced: None,
+        ending: Ending::Shrink,
         gpu: pass.footprint(candidate.facts).gpu,
     };
     unit.iter().map(removal).collect()
+}
+
+/// The drain of a node that goes for its own sake, and so alone.
+pub(super) fn removal_for(
+    pass: &Pass,
+    candidate: &Candidate,
+    cause: &Cause,
+    forced: Option<Force>,
+    ending: Ending,
+) -> Removal {
+    let removal = removals(pass, &[(candidate, cause.reason())]).remove(0);
+    Removal { cause: Some(cause.clone()), forced, ending, together: Arc::default(), ..removal }
+}
+
+/// What holds back a node that goes for its own sake, after `others` that have not begun yet. The
+/// cooldowns do not: they are there to keep scale-down from undoing a scale-up.
+pub(super) fn admit_lifecycle(
+    pass: &Pass,
+    under_way: &Disruptions,
+    group: usize,
+    others: u32,
+) -> Result<(), Wait> {
+    let settings = &pass.settings.scale_down;
+    let cap = settings
+        .max_removals_per_hour
+        .filter(|cap| under_way.removals_this_hour() + others >= *cap);
+    let is_busy = under_way.drains().count() as u32 + others >= settings.max_parallelism;
+    let wait = brake(pass)
+        .or((!pass.inventory.groups[group].current).then_some(Wait::StaleCloud))
+        .or(cap.map(Wait::HourlyCap))
+        .or(is_busy.then_some(Wait::Parallelism));
+    wait.map_or(Ok(()), Err)
 }
 
 /// What removals have to share: parallelism, the hourly cap, disruption budgets and Jobs' retries.
@@ -192,6 +238,11 @@ impl<'a> Allowance<'a> {
             this_hour: under_way.removals_this_hour(),
             spoken_for: disruptions.into_iter().map(|(it, count)| (pdbs::key(it), count)).collect(),
         }
+    }
+
+    /// For a roll, whose pace the disruption budgets set.
+    pub fn without_drain_parallelism(self) -> Self {
+        Self { drains: 0, ..self }
     }
 
     /// A zero-or-max group may overrun the parallelism, as it could never shrink otherwise.

@@ -2,8 +2,10 @@
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use windlass_model::{Instance, Node, OrderedMap, Pod, PodKey, Sym, Taint, TaintEffect, names};
-use windlass_plan::{StartupWait, UnremovableReason, Utilization};
+use windlass_model::{
+    GroupOptions, Instance, Node, OrderedMap, Pod, PodKey, Sym, Taint, TaintEffect, names,
+};
+use windlass_plan::{DisruptionReason, Renewal, StartupWait, UnremovableReason, Utilization};
 
 use super::{
     Scene,
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::{
     demand,
-    inventory::{NodeFacts, NodeState, is_up},
+    inventory::{NodeFacts, NodeState},
     pass::Pass,
     time::Now,
 };
@@ -44,7 +46,30 @@ pub(super) struct Candidate<'a> {
     pub unneeded_for: Duration,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    fn new(
+        index: usize,
+        facts: &'a NodeFacts<'a>,
+        (group, instance): (usize, &'a Instance),
+        utilization: Utilization,
+    ) -> Self {
+        Self {
+            index,
+            facts,
+            group,
+            instance,
+            utilization,
+            movers: Vec::new(),
+            expendable: Vec::new(),
+            finishing: None,
+            overdue: Vec::new(),
+            held: None,
+            cramped: false,
+            risky: false,
+            unneeded_for: Duration::ZERO,
+        }
+    }
+
     pub fn name(&self) -> &Sym {
         &self.facts.node.name
     }
@@ -55,6 +80,11 @@ impl Candidate<'_> {
 
     pub fn is_empty(&self) -> bool {
         self.evictions().next().is_none()
+    }
+
+    /// Whether, if it is unneeded, a swap could use it in place of a new node.
+    pub fn is_spare(&self) -> bool {
+        self.is_empty() && self.facts.state == NodeState::Ready && !self.facts.node.marks.cordoned
     }
 
     /// A pod that has yet to end. A clock that is ahead makes a pod look overdue, and no swap is
@@ -72,8 +102,14 @@ pub(super) fn under_threshold<'a>(
 ) -> Result<Candidate<'a>, UnremovableReason> {
     let (pass, facts) = (scene.pass, &scene.pass.inventory.nodes[index]);
     let (group, instance) = facts.member.ok_or(UnremovableReason::Unmanaged)?;
+    // Its pods may be running behind a network split, and so may those that Kubernetes has evicted.
+    let braked = || {
+        let brake = pass.inventory.trouble(index).filter(|_| !facts.is_ready)?.brake.clone();
+        brake.filter(|_| pass.tenants(facts).next().is_some()).map(UnremovableReason::Braked)
+    };
     let awaited = || scene.expected.awaited.get(&facts.id).cloned().map(UnremovableReason::Awaited);
-    if let Some(keep) = exemption(pass, facts, group, instance)
+    if let Some(keep) = exemption(pass, facts, group, instance, true)
+        .or_else(braked)
         .or_else(|| under_way.hold(&facts.node.name))
         .or_else(awaited)
     {
@@ -96,15 +132,63 @@ pub(super) fn at_any_utilization(
     scene: Scene,
     index: usize,
 ) -> Result<Candidate, UnremovableReason> {
+    check_node(scene, index, true)?;
+    drainable(scene, index, measure(scene.pass, index))
+}
+
+/// A node that is to be replaced for its own sake. Where the operator has asked for that, it does not
+/// matter whether scale-down is on.
+pub(super) fn for_renewal<'a>(
+    scene: Scene<'a>,
+    index: usize,
+    renewal: &Renewal,
+) -> Result<Candidate<'a>, UnremovableReason> {
+    check_node(scene, index, renewal.cause.reason() == DisruptionReason::Unhealthy)?;
+    match renewal.is_overdue {
+        true => whatever_its_pods(scene, index),
+        // A threshold of 0 is about scale-down only.
+        false => drainable(scene, index, (measure(scene.pass, index).0, 1.0)),
+    }
+}
+
+/// A node with no regard for the drain rules, or for anything else that would keep it.
+pub(super) fn whatever_its_pods(
+    scene: Scene,
+    index: usize,
+) -> Result<Candidate, UnremovableReason> {
     let (pass, facts) = (scene.pass, &scene.pass.inventory.nodes[index]);
     let (group, instance) = facts.member.ok_or(UnremovableReason::Unmanaged)?;
-    if let Some(keep) =
-        exemption(pass, facts, group, instance).or(scene.history.failure(&facts.node.name))
-    {
-        return Err(keep);
-    }
-    let options = &pass.inventory.groups[group].group.options;
-    drainable(scene, index, Gauge::of(pass).measure(facts.node, options))
+    let running = pass.tenants(facts).filter(|it| it.termination.is_none()).cloned();
+    let (mut movers, expendable): (Vec<_>, Vec<_>) = running.partition(|it| {
+        it.owner.is_some()
+            && it.shape.unevaluated.is_none()
+            && !pass.settings.pods.is_expendable(it)
+    });
+    movers.sort_by_key(|pod| Reverse(demand::size(&pod.shape)));
+    Ok(Candidate {
+        movers,
+        expendable,
+        ..Candidate::new(index, facts, (group, instance), measure(pass, index).0)
+    })
+}
+
+/// Applies what keeps a node whatever runs on it.
+pub(super) fn check_node(
+    scene: Scene,
+    index: usize,
+    needs_scale_down: bool,
+) -> Result<(), UnremovableReason> {
+    let (pass, facts) = (scene.pass, &scene.pass.inventory.nodes[index]);
+    let (group, instance) = facts.member.ok_or(UnremovableReason::Unmanaged)?;
+    let keep = exemption(pass, facts, group, instance, needs_scale_down);
+    keep.or(scene.history.failure(&facts.node.name)).map_or(Ok(()), Err)
+}
+
+/// A node's utilisation, and its threshold.
+fn measure(pass: &Pass, index: usize) -> (Utilization, f64) {
+    let facts = &pass.inventory.nodes[index];
+    let options = facts.member.map(|(group, _)| &pass.inventory.groups[group].group.options);
+    Gauge::of(pass).measure(facts.node, options.unwrap_or(&GroupOptions::default()))
 }
 
 /// An underused node that only short-lived pods hold, so that it empties if no new pod lands on it.
@@ -132,21 +216,8 @@ pub(super) fn emptying<'a>(
     };
     let mut movers = Vec::from_iter(pods.iter().filter(needs_room).cloned());
     movers.sort_by_key(|pod| Reverse(demand::size(&pod.shape)));
-    Some(Candidate {
-        index,
-        facts,
-        group,
-        instance,
-        utilization: Gauge::of(pass).measure(facts.node, options).0,
-        movers,
-        expendable: Vec::new(),
-        finishing: Some(pod.clone()),
-        overdue: Vec::new(),
-        held: Some(held.clone()),
-        cramped: false,
-        risky: false,
-        unneeded_for: Duration::ZERO,
-    })
+    let candidate = Candidate::new(index, facts, (group, instance), measure(pass, index).0);
+    Some(Candidate { movers, finishing: Some(pod.clone()), held: Some(held.clone()), ..candidate })
 }
 
 fn judge<'a>(
@@ -208,33 +279,8 @@ fn drainable(
     movers.sort_by_key(|pod| Reverse(demand::size(&pod.shape)));
     let disruptions = pdbs.disruptions(movers.iter().chain(&expendable).map(|pod| &**pod));
     let risky = disruptions.iter().any(|(pdb, count)| *count > pdb.disruptions_allowed);
-
-    Ok(Candidate {
-        index,
-        facts,
-        group,
-        instance,
-        utilization,
-        movers,
-        expendable,
-        finishing,
-        overdue,
-        held: None,
-        cramped: false,
-        risky,
-        unneeded_for: Duration::ZERO,
-    })
-}
-
-/// A young node that is down may have started long ago, and failed before we first saw it. So an
-/// unready time that is shorter than the start-up time holds for it, unless we are waiting for it.
-fn counts_as_unready(pass: &Pass, facts: &NodeFacts, group: usize) -> bool {
-    let (settings, group) = (pass.settings, &pass.inventory.groups[group]);
-    let unready_time = group.group.options.unready_time.unwrap_or(settings.scale_down.unready_time);
-    settings.scale_down.unready_enabled
-        && unready_time < group.startup_time(&settings.health)
-        && (facts.late || !facts.bought)
-        && !is_up(facts.node, &settings.nodes)
+    let candidate = Candidate::new(index, facts, (group, instance), utilization);
+    Ok(Candidate { movers, expendable, finishing, overdue, risky, ..candidate })
 }
 
 pub(super) fn unready(node: &Node, now: Now) -> UnremovableReason {
@@ -269,18 +315,24 @@ fn exemption(
     facts: &NodeFacts,
     group: usize,
     instance: &Instance,
+    needs_scale_down: bool,
 ) -> Option<UnremovableReason> {
+    let group = &pass.inventory.groups[group];
+    let mut shifted = group.group.lifecycle.shifted_zones.iter();
     let settings = &pass.settings.scale_down;
     let ban = facts.node.marks.removal_ban();
     Some(match (pass.halt, facts.state) {
-        _ if !settings.enabled => UnremovableReason::ScaleDownOff,
+        _ if !settings.enabled && needs_scale_down => UnremovableReason::ScaleDownOff,
         (Some(halt), _) => UnremovableReason::Halted(halt),
         _ if ban == Some(names::DO_NOT_DISRUPT) => UnremovableReason::DoNotDisrupt,
         _ if ban.is_some() => UnremovableReason::Annotated,
         _ if instance.protected => UnremovableReason::Protected,
-        _ if pass.inventory.groups[group].surging => UnremovableReason::Surge,
-        (_, NodeState::Starting) if !counts_as_unready(pass, facts, group) => {
-            UnremovableReason::Starting(startup_wait(pass, facts.node, group))
+        _ if group.surging => UnremovableReason::Surge,
+        _ if let Some(zone) = shifted.find(|it| Some(*it) == facts.zone()) => {
+            UnremovableReason::ZonalShift(zone.clone())
+        }
+        (_, NodeState::Starting) if !facts.counts_as_unready(group, pass.settings) => {
+            UnremovableReason::Starting(startup_wait(pass, facts.node, facts.member?.0))
         }
         (_, NodeState::Suspended) => UnremovableReason::Suspended,
         (_, NodeState::Unready) if !settings.unready_enabled => UnremovableReason::UnreadyKept,

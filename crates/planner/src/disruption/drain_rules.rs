@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use windlass_model::{
-    ClusterState, DoNotDisrupt, Health, ObjectKey, OwnerKind, Pod, Protections, SafeToEvict,
-    TaintEffect, TolerationOperator, Unevaluated,
+    ClaimRef, ClusterState, DoNotDisrupt, Health, ObjectKey, OwnerKind, Pod, Protections,
+    SafeToEvict, Surge, TaintEffect, TolerationOperator, Unevaluated,
 };
-use windlass_plan::{Blocker, Settings};
+use windlass_plan::{Blocker, Settings, SurgeObstacle};
 
 use super::pdbs::{self, Pdbs};
 use crate::time::Now;
@@ -87,6 +87,7 @@ impl DrainJudge<'_> {
         if tolerates_all(pod, TaintEffect::NoSchedule) && !self.lands_elsewhere(pod) {
             return Err(Blocker::WouldReturn);
         }
+        self.check_surge(pod)?;
         self.check_budgets(pod)?;
         Ok(if expendable { Fate::Evicted } else { Fate::Moves })
     }
@@ -167,6 +168,29 @@ impl DrainJudge<'_> {
         }
     }
 
+    /// What the cluster's objects already tell. The drain asks the API server for the rest.
+    fn check_surge(&self, pod: &Pod) -> Result<(), Blocker> {
+        if pod.eviction.surge != Surge::Wanted || self.unready {
+            return Ok(());
+        }
+        let is_exclusive = |it: &&ClaimRef| {
+            let pvc = self
+                .cluster
+                .and_then(|all| all.claims.get(&ObjectKey::new(&pod.key.namespace, &it.name)));
+            !it.ephemeral
+                && pvc.is_some_and(|it| !it.access.read_write_many && !it.access.read_only_many)
+        };
+        let obstacle = match pod.owner.as_ref().map(|it| &it.kind) {
+            Some(OwnerKind::ReplicaSet) => pod
+                .claims
+                .iter()
+                .find(is_exclusive)
+                .map(|it| SurgeObstacle::Volume(it.name.clone())),
+            _ => Some(SurgeObstacle::NoDeployment),
+        };
+        obstacle.map_or(Ok(()), |it| Err(Blocker::CannotSurge(it)))
+    }
+
     /// Foresees the answer of the eviction API.
     fn check_budgets(&self, pod: &Pod) -> Result<(), Blocker> {
         if pod.status.health == Health::Pending {
@@ -175,6 +199,8 @@ impl DrainJudge<'_> {
         let mut covering = self.pdbs.covering(pod);
         match (covering.next(), covering.next()) {
             (Some(_), Some(_)) => Err(Blocker::SeveralBudgets),
+            // Its replacement gives the PDB a disruption to spare.
+            _ if pod.eviction.surge != Surge::No && !self.unready => Ok(()),
             (Some(pdb), None) if pdb.disruptions_allowed == 0 && pdb.charges_for(pod) => {
                 Err(Blocker::Pdb(pdbs::key(pdb)))
             }

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_fit::Verdict;
-use windlass_model::{Node, Pause, Pod, Sym, names};
+use windlass_model::{Health, Node, Pause, Pod, Sym, names};
 use windlass_plan::{
-    Action, Blocker, DisruptionReason, Removal, Swap, SwapEnd, SwapWait, UnremovableReason, Wait,
+    Action, Blocker, DisruptionReason, Ending, Force, Removal, Swap, SwapEnd, SwapWait,
+    UnremovableReason, Wait,
 };
 
 use super::{
@@ -14,6 +15,9 @@ use super::{
     candidates::{self, Candidate},
     drain_rules::is_overdue,
     methods::Methods,
+    node_budgets::NodeBudgets,
+    repair,
+    replacement::Replacement,
     shrink_limits::ShrinkLimits,
     simulation::{RemovalSimulation, SimulationInputs},
     under_way::{Disruption, Disruptions, DrainPhase, HOUR, Target},
@@ -26,9 +30,11 @@ const LIMIT: Duration = HOUR;
 const STALL: Duration = Duration::from_secs(10 * 60);
 /// An earlier process may have terminated the instance of an interrupted drain. Doing that twice
 /// could shrink the group twice, so the drain waits until any read of the cloud would show it.
-const READ_LAG: Duration = Duration::from_secs(15);
+pub(super) const READ_LAG: Duration = Duration::from_secs(15);
 /// An interrupted drain that cannot go on in this time is given up, and its node is untainted.
 const RESUMPTION_TIME: Duration = Duration::from_secs(60);
+/// The longest that a roll's drain waits for the soft taints on the other old nodes.
+const STEERING_TIME: Duration = Duration::from_secs(2 * 60);
 
 /// A shorter drain is soon over, and a new node can then take its place.
 const LONG_DRAIN: Duration = Duration::from_secs(2 * 60);
@@ -42,12 +48,13 @@ pub(super) fn follow(
 ) -> Vec<(Arc<Swap>, SwapEnd)> {
     let (now, mut taken, mut ended) = (pass.timers.now, Vec::new(), Vec::new());
     under_way.removed.retain(|at| now.since(*at) < HOUR);
+    under_way.repairs.retain(|(_, at)| now.since(*at) < repair::REPEAT_TIME);
+    let budgets = NodeBudgets::new(pass, under_way);
     let is_any_draining = under_way.drains().next().is_some();
     for mut it in std::mem::take(&mut under_way.list) {
         let removed = follow_old_nodes(pass, &mut it);
         under_way.removed.extend(std::iter::repeat_n(now.moment, removed));
         let is_busy = is_any_draining || is_paced(pass, under_way, &it);
-        let mut method = methods.of(it.reason);
         if let Some(replacement) = &mut it.replacement {
             let failure = replacement.follow(pass, launches, &mut taken).map(|end| match end {
                 SwapEnd::LaunchFailed { cause: None, .. }
@@ -59,10 +66,13 @@ pub(super) fn follow(
             });
             let idle_since = replacement.last_busy.filter(|_| replacement.settled && !is_busy);
             let idle_since = *replacement.last_busy.insert(idle_since.unwrap_or(now.moment));
-            let swap = replacement.swap.clone();
-            let own = || method.as_ref()?.objection(pass, &it, &swap);
+            let own = || {
+                let replacement = it.replacement.as_ref()?;
+                methods.of(&replacement.swap).objection(pass, &it, replacement)
+            };
             if it.waiting().next().is_some()
-                && let Some(end) = failure.or_else(own).or_else(|| objection(pass, &it, idle_since))
+                && let Some(end) =
+                    failure.or_else(own).or_else(|| objection(pass, &budgets, &it, idle_since))
             {
                 it.cancel(end);
             }
@@ -71,7 +81,7 @@ pub(super) fn follow(
             under_way.list.push(it);
         } else if let Some(replacement) = it.replacement {
             let end = it.cancelled.unwrap_or(SwapEnd::Done);
-            method.iter_mut().for_each(|method| method.swap_ended(pass, &replacement, &end));
+            methods.of(&replacement.swap).swap_ended(pass, &replacement, &end);
             ended.push((replacement.swap, end));
         }
     }
@@ -122,11 +132,20 @@ fn is_paced(pass: &Pass, under_way: &Disruptions, it: &Disruption) -> bool {
 }
 
 /// Why a swap should not go on, whatever it is for.
-fn objection(pass: &Pass, it: &Disruption, idle_since: Moment) -> Option<SwapEnd> {
+fn objection(
+    pass: &Pass,
+    budgets: &NodeBudgets,
+    it: &Disruption,
+    idle_since: Moment,
+) -> Option<SwapEnd> {
     let is_cordoned = |name: &&Sym| pass.node(name).is_some_and(|it| it.node.marks.cordoned);
     if pass.pause != Pause::None {
         Some(SwapEnd::Stopped(SwapWait::Removals(Wait::Paused)))
-    } else if let Some(node) = it.waiting().find(is_cordoned) {
+    } else if let Some(wait) =
+        it.nodes.iter().find_map(|old| budgets.freeze(it.reason, &old.node.group))
+    {
+        Some(SwapEnd::Stopped(SwapWait::Removals(wait)))
+    } else if let Some(node) = it.waiting().find(is_cordoned).filter(|_| it.renewal().is_none()) {
         Some(SwapEnd::Cordoned(node.clone()))
     } else if pass.timers.passed(it.began, LIMIT) {
         Some(SwapEnd::TimedOut(LIMIT))
@@ -136,12 +155,14 @@ fn objection(pass: &Pass, it: &Disruption, idle_since: Moment) -> Option<SwapEnd
 }
 
 /// Takes up interrupted drains, or starts to drain the next old node of one swap. `is_removing`
-/// if a removal has begun in this pass, which the world does not show.
+/// if a removal has begun in this pass, which the world does not show. `is_steered` if the soft
+/// taints are on the nodes that a roll's pods should stay away from.
 pub(super) fn next_drains(
     scene: Scene,
     under_way: &mut Disruptions,
     sandbox: &mut Sandbox,
     is_removing: bool,
+    is_steered: bool,
 ) -> Vec<Removal> {
     let (pass, mut removals) = (scene.pass, Vec::new());
     for index in 0..under_way.list.len() {
@@ -149,7 +170,16 @@ pub(super) fn next_drains(
         let next = if it.nodes.iter().any(|it| matches!(it.phase, DrainPhase::Interrupted { .. })) {
             resume(scene, under_way, it, sandbox)
         } else {
-            next_drain(scene, under_way, it, sandbox, !is_removing && removals.is_empty())
+            let is_early = it.renewal().is_some()
+                && !is_steered
+                && !pass.timers.passed(it.began, STEERING_TIME);
+            next_drain(
+                scene,
+                under_way,
+                it,
+                sandbox,
+                !is_removing && !is_early && removals.is_empty(),
+            )
         };
         match next {
             Ok(next) => {
@@ -179,7 +209,9 @@ pub(super) fn give_way(
         .iter()
         .filter(|it| !pods.is_empty() && pass.timers.passed(it.began, LONG_DRAIN));
     let removals = long.flat_map(|it| &it.nodes).filter_map(|it| it.removal.as_ref());
-    let mut nodes = removals.filter_map(|it| pass.node(&it.node.name));
+    let mut nodes = removals
+        .filter(|it| it.reason.is_voluntary() || it.cause.is_none())
+        .filter_map(|it| pass.node(&it.node.name));
     nodes.find_map(|facts| {
         let world = sandbox.fresh();
         let mut node = Node::clone(facts.node);
@@ -202,11 +234,16 @@ type Kept = (Sym, UnremovableReason);
 /// These nodes as candidates, or `None` while something holds one that soon may not.
 fn candidates<'a, 'n>(
     scene: Scene<'a>,
+    disruption: &Disruption,
     names: impl Iterator<Item = &'n Sym>,
 ) -> Result<Option<Vec<Candidate<'a>>>, Kept> {
     let mut found = Vec::new();
     for (name, index) in names.filter_map(|it| Some((it, scene.pass.node_index(it)?))) {
-        found.push(match candidates::at_any_utilization(scene, index) {
+        let candidate = match disruption.renewal() {
+            Some(renewal) => candidates::for_renewal(scene, index, renewal),
+            None => candidates::at_any_utilization(scene, index),
+        };
+        found.push(match candidate {
             Ok(candidate) => Some(candidate),
             Err(
                 UnremovableReason::Halted(_)
@@ -230,7 +267,7 @@ fn resume(
     if !pass.timers.passed(pass.started.moment, READ_LAG) || budgets::brake(pass).is_some() {
         return Ok(Vec::new());
     }
-    let Some(old) = candidates(scene, targets().map(|it| &it.node.name))? else {
+    let Some(old) = candidates(scene, it, targets().map(|it| &it.node.name))? else {
         return Ok(Vec::new());
     };
     let limits = ShrinkLimits::new(pass, under_way);
@@ -242,14 +279,15 @@ fn resume(
     });
     let mut simulation =
         RemovalSimulation::among(pass, sandbox.fresh(), homes.map(|it| it.id).collect(), &inputs);
+    let drains_first = it.replacement.as_ref().is_some_and(|it| it.swap.drains_first());
     let may_go = |(candidate, target): (&Candidate, &Target)| {
         let group = &pass.inventory.groups[candidate.group];
         group.current
-            && candidate.facts.is_ready != (target.reason == DisruptionReason::Unready)
+            && (target.reason == DisruptionReason::Unhealthy || candidate.facts.is_ready != (target.reason == DisruptionReason::Unready))
             // Only the survey times such a pod on our own clock.
             && (candidate.overdue.is_empty() || !candidate.facts.is_ready)
-            && limits.allows_leaving(pass, candidate.facts)
-            && (!group.group.options.zero_or_max
+            && (drains_first || limits.allows_leaving(pass, candidate.facts))
+            && (!group.group.options.zero_or_max || drains_first
                 || group
                     .nodes
                     .iter()
@@ -264,10 +302,29 @@ fn resume(
         return Ok(Vec::new());
     }
     let unit: Vec<_> = old.iter().zip(targets()).map(|(it, target)| (it, target.reason)).collect();
-    Ok(budgets::removals(pass, &unit)
-        .into_iter()
-        .map(|it| Removal { resumed: true, ..it })
-        .collect())
+    Ok(drains(pass, it, &unit).into_iter().map(|it| Removal { resumed: true, ..it }).collect())
+}
+
+fn drains(pass: &Pass, it: &Disruption, unit: &[(&Candidate, DisruptionReason)]) -> Vec<Removal> {
+    let Some((renewal, replacement)) = it.renewal().zip(it.replacement.as_ref()) else {
+        return budgets::removals(pass, unit);
+    };
+    let forced = renewal.is_overdue.then_some(Force::Deadline);
+    let ending = if replacement.swap.drains_first() { Ending::Replace } else { Ending::Shrink };
+    let removal = |old| budgets::removal_for(pass, old, &renewal.cause, forced, ending);
+    unit.iter().map(|(old, _)| Removal { in_swap: true, ..removal(old) }).collect()
+}
+
+/// Whether a DaemonSet that is ready on the old node is still starting on a new one. Evicted pods
+/// may need it, as they do a CNI or CSI driver.
+fn awaits_daemons(pass: &Pass, old: &Candidate, replacement: &Replacement) -> bool {
+    let daemons = |node| pass.cluster.pods_on(node).iter().filter(|it| it.is_daemon());
+    let is_ready = |pod: &Pod| pod.status.health == Health::Ready;
+    replacement.hosts().flat_map(daemons).filter(|it| !is_ready(it)).any(|new| {
+        daemons(old.name()).any(|it| {
+            is_ready(it) && it.owner == new.owner && it.key.namespace == new.key.namespace
+        })
+    })
 }
 
 /// One node at a time, so that each simulation sees where the last one's pods really went.
@@ -282,10 +339,19 @@ fn next_drain(
     let Some(replacement) = it.replacement.as_ref().filter(|_| !it.is_draining()) else {
         return not_yet;
     };
-    let Some(old) = candidates(scene, it.waiting())? else { return not_yet };
-    let is_steady =
-        old.iter().all(|it| it.facts.state == NodeState::Ready && it.lingering().is_none());
-    let Some(next) = old.first().filter(|_| is_free && is_steady && replacement.settled) else {
+    let Some(old) = candidates(scene, it, it.waiting())? else { return not_yet };
+    let is_renewal = it.renewal().is_some();
+    let is_steady = |it: &Candidate| {
+        (it.facts.state == NodeState::Ready || (is_renewal && it.facts.node.conditions.ready))
+            && it.lingering().is_none()
+    };
+    // A roll does not wait for its new nodes to settle, if they already hold the pods as they are.
+    let has_hosts = |old: &Candidate| match is_renewal {
+        true => replacement.ready && !awaits_daemons(pass, old, replacement),
+        false => replacement.settled,
+    };
+    let Some(next) = old.first().filter(|it| is_free && old.iter().all(is_steady) && has_hosts(it))
+    else {
         return not_yet;
     };
     // The delay after a scale-up is not among the conditions: the swap has waited that out.
@@ -293,9 +359,19 @@ fn next_drain(
     if !pass.inventory.groups[next.group].current || cooldown.is_some() {
         return not_yet;
     }
-    ShrinkLimits::new(pass, under_way).check(pass, next).map_err(|it| (next.name().clone(), it))?;
-    if Allowance::new(scene, under_way).claim(pass, &[next], || true).is_err() {
-        return not_yet;
+    if !replacement.swap.drains_first() {
+        ShrinkLimits::new(pass, under_way)
+            .check(pass, next)
+            .map_err(|it| (next.name().clone(), it))?;
+    }
+    let mut allowance = Allowance::new(scene, under_way);
+    if is_renewal {
+        allowance = allowance.without_drain_parallelism();
+    }
+    match allowance.claim(pass, &[next], || true) {
+        Err(Wait::Job(_)) if it.renewal().is_some_and(|it| it.is_overdue) => {}
+        Err(_) => return not_yet,
+        Ok(()) => {}
     }
 
     let mut inputs = SimulationInputs::new(scene, under_way, &[]);
@@ -313,7 +389,8 @@ fn next_drain(
     let of_other_swaps = held.iter().filter(|node| it.hold(&node.node.name).is_none());
     simulation.count_room_on(&Vec::from_iter(of_other_swaps.map(|it| it.id)));
     match simulation.swap(&Vec::from_iter(&old), &fresh) {
-        Ok(_) => Ok(budgets::removals(pass, &[(next, it.reason)])),
+        Ok(_) => Ok(drains(pass, it, &[(next, it.reason)])),
+        Err(_) if !replacement.settled => not_yet,
         // Pods are on their way, and things are clearer once they have landed.
         Err((_, UnremovableReason::Awaited(_))) => not_yet,
         Err(_) if !inputs.in_flight.is_empty() || under_way.drains().next().is_some() => not_yet,

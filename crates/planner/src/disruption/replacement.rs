@@ -27,6 +27,8 @@ pub(super) struct Replacement {
     /// The group of each new node that is not Ready.
     #[serde(skip)]
     pub missing: Vec<usize>,
+    #[serde(skip)]
+    pub ready: bool,
     /// Its new nodes have been Ready for long enough to show what they are.
     #[serde(skip)]
     pub settled: bool,
@@ -36,6 +38,7 @@ impl Replacement {
     pub fn new(swap: Arc<Swap>, launches: Vec<LaunchId>) -> Self {
         let (instances, nodes, missing) = Default::default();
         Self {
+            ready: swap.new.is_empty(),
             settled: swap.new.is_empty(),
             swap,
             launches,
@@ -86,7 +89,11 @@ impl Replacement {
                     && matches!(it.state, InstanceState::Creating | InstanceState::Running)
             };
             let mut new: Vec<_> = registered.chain(booting).filter(|(it, _)| is_ours(it)).collect();
-            new.sort_by_key(|(instance, _)| !known.contains(&instance.id));
+            let zone = self.swap.renewal.as_ref().and_then(|it| it.zone.as_ref());
+            let is_elsewhere = |it: &Instance| zone.is_some() && it.zone.as_ref() != zone;
+            new.sort_by_key(|(instance, _)| {
+                (is_elsewhere(instance), !known.contains(&instance.id))
+            });
             new.truncate(*count as usize);
             let nodes = new.iter().filter_map(|(_, node)| *node);
             let ready = nodes.clone().filter(|it| it.state == NodeState::Ready);
@@ -100,6 +107,7 @@ impl Replacement {
                     .or(Some(failed(facts.launches.backoff.clone().map(|(cause, _)| cause))));
             }
         }
+        self.ready = self.missing.is_empty();
         taken.extend(self.instances.iter().cloned());
         failure
     }

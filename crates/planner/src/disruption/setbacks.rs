@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use windlass_model::{GoDuration, Pod};
+use windlass_model::{GoDuration, Pod, Surge};
 use windlass_plan::{RemovalEnd, UnremovableReason};
 
 use super::rebounds::{Workload, workload};
@@ -44,13 +44,14 @@ impl Setbacks {
         }
     }
 
-    /// Holds the stopped drains against the workloads that lost a pod to them.
+    /// Holds the stopped drains against the workloads that lost a pod to them, or surged.
     pub fn review(&mut self, pass: &Pass) {
         let now = pass.timers.now;
         self.workloads.retain(|_, it| now.since(it.at) < 2 * LONGEST_PAUSE);
 
         for (pods, why) in self.stopped.drain(..) {
-            let evicted = pods.iter().filter(|pod| pass.is_evicted(pod));
+            let evicted =
+                pods.iter().filter(|pod| pass.is_evicted(pod) || pod.eviction.surge != Surge::No);
             for workload in evicted.filter_map(|pod| workload(pod)).collect::<FxHashSet<_>>() {
                 let count = self.workloads.get(&workload).map_or(0, |it| it.count) + 1;
                 self.workloads
@@ -70,7 +71,7 @@ impl Setbacks {
         let pause = first.saturating_mul(GROWTH.saturating_pow(count - 1)).min(LONGEST_PAUSE);
         pass.timers.left(*at, pause)?;
         Some(UnremovableReason::RemovalFailed(format!(
-            "{count} drains in a row have evicted pods like {} for nothing, so they are left alone \
+            "{count} drains in a row have disturbed pods like {} for nothing, so they are left alone \
              for {}; in the last, {why}",
             pod.key,
             GoDuration(pause)

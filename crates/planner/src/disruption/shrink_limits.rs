@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use windlass_model::{InstanceState, Pod};
-use windlass_plan::{Swap, Totals, UnremovableReason};
+use windlass_plan::{Ending, Swap, Totals, UnremovableReason};
 
 use super::{candidates::Candidate, under_way::Disruptions};
 use crate::{
@@ -58,6 +58,19 @@ impl ShrinkLimits {
         floor.map_or(Ok(()), |limit| Err(UnremovableReason::ClusterFloor(limit)))
     }
 
+    /// For a node that has to go: whether its group may do without it.
+    pub fn ending(&self, pass: &Pass, candidate: &Candidate) -> Ending {
+        let is_whole = pass.inventory.groups[candidate.group].group.options.zero_or_max;
+        // A doomed node is no longer among the totals.
+        let is_needed = match candidate.facts.state.is_leaving() {
+            true => !self.allows_leaving(pass, candidate.facts),
+            false => {
+                self.totals.floor(&pass.footprint(candidate.facts), &pass.settings.limits).is_some()
+            }
+        };
+        if is_whole || is_needed { Ending::Replace } else { Ending::ShrinkOrReplace }
+    }
+
     /// Whether the cluster's floors allow a removal that has begun, and that these limits count.
     pub fn allows_leaving(&self, pass: &Pass, node: &NodeFacts) -> bool {
         let (mut totals, footprint) = (self.totals.clone(), pass.footprint(node));
@@ -80,7 +93,9 @@ impl ShrinkLimits {
         if let Some((group, _)) = node.member {
             self.spare[group] = self.spare[group].saturating_sub(1);
         }
-        self.totals.add(&pass.footprint(node), -1);
+        if !node.state.is_leaving() {
+            self.totals.add(&pass.footprint(node), -1);
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::{mem, sync::Arc, time::Duration};
 pub(super) use inputs::SimulationInputs;
 use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_fit::{Checkpoint, NodeId, Refusal, World, replacement};
-use windlass_model::{Node, Pod, PodKey, Scheduling, Taint, TaintEffect, names};
+use windlass_model::{Node, Pod, PodKey, Scheduling, Surge, Taint, TaintEffect, names};
 use windlass_plan::UnremovableReason;
 
 use super::{Scene, candidates::Candidate};
@@ -61,7 +61,11 @@ impl Homes {
         let hopeful = candidates.iter().filter(|it| !it.cramped).map(|it| it.facts);
         let tried: FxHashSet<_> = hopeful.clone().map(|it| it.id).collect();
         let staying = pass.inventory.nodes.iter().filter(|it| !tried.contains(&it.id));
-        let ready = staying.chain(hopeful.rev()).filter(|it| it.state == NodeState::Ready);
+        let troubled = pass.inventory.troubles.iter().filter(|it| it.is_fault());
+        let broken: FxHashSet<_> = troubled.map(|it| pass.inventory.nodes[it.node].id).collect();
+        let ready = staying
+            .chain(hopeful.rev())
+            .filter(|it| it.state == NodeState::Ready && !broken.contains(&it.id));
         Self {
             order: ready.map(|it| it.id).collect(),
             last_resorts: candidates.iter().map(|it| it.facts.id).collect(),
@@ -205,6 +209,9 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
         let mut pods = self.tenants(candidate);
         pods.extend(self.inputs.protected.preemptors_on(self.pass, self.world, candidate.facts));
         self.taint_and_empty(node, &pods);
+        // A pod that surges is still there while its replacement looks for a node.
+        let surging = candidate.movers.iter().filter(|it| it.eviction.surge == Surge::Wanted);
+        surging.for_each(|pod| self.world.place(pod, node));
         self.check_companions(&pods, node)?;
         self.rehome(&pods, node, used)?;
         self.world.remove_node(node);
@@ -315,7 +322,12 @@ fn draining<'a>(pass: &'a Pass) -> impl Iterator<Item = &'a NodeFacts<'a>> {
 fn yet_to_be_evicted(pass: &Pass, facts: &NodeFacts) -> Vec<Arc<Pod>> {
     let on_node = pass.cluster.pods_on(&facts.node.name).iter();
     let staying = on_node.filter(|pod| !pod.is_node_bound() && pod.termination.is_none());
-    staying.filter(|it| !pass.settings.pods.is_expendable(it)).cloned().collect()
+    // Provisioning has found room for the displaced pods, and a released one has been made again.
+    let is_counted = |pod: &Arc<Pod>| {
+        pod.eviction.surge == Surge::Released
+            || pass.displaced.iter().any(|(_, it)| Arc::ptr_eq(it, pod))
+    };
+    staying.filter(|it| !pass.settings.pods.is_expendable(it) && !is_counted(it)).cloned().collect()
 }
 
 fn is_about_to_land(pass: &Pass, pod: &Pod) -> bool {

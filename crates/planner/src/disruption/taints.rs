@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use windlass_model::{Pause, Sym, names};
+use windlass_model::{Pause, Pod, Surge, Sym, names};
 use windlass_plan::{Action, NodeVerdict, UnremovableReason};
 
 use super::under_way::Disruptions;
@@ -36,13 +36,26 @@ impl Leftovers {
             let (name, marks) = (&facts.node.name, &facts.node.marks);
             let annotated = marks.annotations.get_str(names::CORDON_OWNER).is_some();
             let tainted = marks.taint(names::DELETION_TAINT).is_some();
-            let ours = annotated || (tainted && (pass.is_first || known.contains_key(name)));
+            let is_watched = pass.is_first || known.contains_key(name);
+            let is_released =
+                |pod: &Arc<Pod>| pod.eviction.surge == Surge::Released && pod.termination.is_none();
+            let has_released =
+                (is_watched || annotated) && pass.cluster.pods_on(name).iter().any(is_released);
+            let ours = annotated || has_released || (tainted && is_watched);
             if !ours || under_way.removing().any(|it| it == name) {
                 continue;
             }
             let mut last = known.get(name).copied().flatten();
             let due = last.is_none_or(|at| pass.timers.passed(at, RESTORE_GAP));
-            if due && still_has_its_instance(pass, facts, annotated, last) {
+            // A doomed node keeps the taint, so that no pod goes back to it.
+            let is_back = || match facts.state {
+                NodeState::Doomed if pass.pause == Pause::None => false,
+                _ => {
+                    (has_released && !tainted)
+                        || still_has_its_instance(pass, facts, annotated, last)
+                }
+            };
+            if due && is_back() {
                 actions.push(Action::Restore(facts.node.clone()));
                 last = Some(pass.timers.now.moment);
             }
@@ -72,20 +85,33 @@ fn still_has_its_instance(
     }
 }
 
-/// Steers new pods away from nodes that will go, that wait for a later drain, or that are
-/// `emptying` by themselves. Taints come off before any go on.
+/// Whether a node has its soft taint, or never will.
+pub(super) fn is_shunned(pass: &Pass, node: usize) -> bool {
+    let facts = &pass.inventory.nodes[node];
+    pass.settings.scale_down.max_soft_taints == 0
+        || facts.state.is_leaving()
+        || facts.node.marks.taint(names::CANDIDATE_TAINT).is_some()
+}
+
+/// Steers new pods away from nodes that will go, that wait for a later drain, or that are `shunned`
+/// because they are emptying by themselves or are to be replaced. Taints come off before any go on.
 pub(super) fn soft_taints(
     pass: &Pass,
     under_way: &Disruptions,
     verdicts: &[NodeVerdict],
-    emptying: &FxHashSet<usize>,
+    shunned: &FxHashSet<usize>,
 ) -> Vec<Action> {
     if pass.pause == Pause::All || !pass.inventory.watches_current {
         return Vec::new();
     }
     // A swap's new node is kept clear of the pods that another swap is moving.
-    let draining = Vec::from_iter(under_way.swaps().filter(|(it, _)| it.is_draining()));
-    let is_set_aside = |node| !draining.is_empty() && draining.iter().all(|(_, it)| !it.uses(node));
+    // A roll's is not: that would send the pods to old nodes.
+    let (draining, waiting): (Vec<_>, Vec<_>) =
+        under_way.swaps().partition(|(it, _)| it.is_draining());
+    let is_set_aside = |node| {
+        !draining.is_empty()
+            && waiting.iter().any(|(it, new)| it.renewal().is_none() && new.uses(node))
+    };
     let most = pass.settings.scale_down.max_soft_taints as usize;
     let mut edits = Vec::new();
     for (index, (NodeFacts { node, member, .. }, verdict)) in
@@ -97,7 +123,7 @@ pub(super) fn soft_taints(
                 true
             }
             NodeVerdict::Stays(UnremovableReason::Replacing) => is_set_aside(&node.name),
-            NodeVerdict::Stays(_) => emptying.contains(&index),
+            NodeVerdict::Stays(_) => shunned.contains(&index),
         };
         let on = most > 0 && is_wanted;
         if member.is_some() && on != node.marks.taint(names::CANDIDATE_TAINT).is_some() {

@@ -4,7 +4,9 @@ use std::{collections::VecDeque, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{ClusterState, GroupId, Sym, names};
-use windlass_plan::{DisruptionReason, OldNode, Removal, RemovalEnd, SwapEnd, UnremovableReason};
+use windlass_plan::{
+    Cause, DisruptionReason, OldNode, Removal, RemovalEnd, Renewal, SwapEnd, UnremovableReason,
+};
 
 use super::replacement::Replacement;
 use crate::{
@@ -20,6 +22,9 @@ pub(crate) struct Disruptions {
     pub(super) list: Vec<Disruption>,
     /// When each removal of the last hour ended.
     pub(super) removed: VecDeque<Moment>,
+    /// When each recent repair began, and in which group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) repairs: Vec<(GroupId, Moment)>,
     pub(super) cooldowns: Cooldowns,
     pub group_cooldowns: PerGroup<Cooldowns>,
 }
@@ -36,6 +41,9 @@ pub(super) struct Disruption {
     pub replacement: Option<Replacement>,
     /// Why it has been cancelled. Drains that have begun go on, so it ends only when they have.
     pub cancelled: Option<SwapEnd>,
+    /// Its method finds it again from the node's state, so a restart need not resume it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_involuntary: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -72,6 +80,10 @@ impl Disruption {
         self.nodes.iter().filter(|it| it.phase == DrainPhase::Waiting).map(|it| &it.node.name)
     }
 
+    pub fn renewal(&self) -> Option<&Renewal> {
+        self.replacement.as_ref()?.swap.renewal.as_ref()
+    }
+
     pub fn is_draining(&self) -> bool {
         self.nodes.iter().any(|it| it.phase != DrainPhase::Waiting)
     }
@@ -102,6 +114,10 @@ impl Disruptions {
         self.drains().map(|it| &it.node.name)
     }
 
+    pub(super) fn is_removing(&self, node: &Sym) -> bool {
+        self.removing().any(|it| it == node)
+    }
+
     pub(super) fn drains(&self) -> impl Iterator<Item = &Target> {
         self.list.iter().flat_map(|it| &it.nodes).filter(|it| it.phase != DrainPhase::Waiting)
     }
@@ -130,18 +146,20 @@ impl Disruptions {
             let (name, uid, group) = (it.node.name.clone(), it.node.uid.clone(), it.group.clone());
             (OldNode { name, uid, group }, it.reason)
         };
-        self.begin(removals[0].reason, removals.iter().map(old), None, now);
+        self.begin(removals[0].reason, removals.iter().map(old), None, now).is_involuntary =
+            removals[0].cause.is_some();
+        if removals[0].cause == Some(Cause::Dead) {
+            self.repairs.push((removals[0].group.clone(), now.moment));
+        }
         removals.iter().for_each(|it| self.begin_drain(it, now));
     }
 
-    pub(super) fn begin_swap(
-        &mut self,
-        reason: DisruptionReason,
-        replacement: Replacement,
-        now: Now,
-    ) {
-        let swap = replacement.swap.clone();
+    pub(super) fn begin_swap(&mut self, replacement: Replacement, now: Now) {
+        let (swap, reason) = (replacement.swap.clone(), replacement.swap.reason());
         self.begin(reason, swap.old.iter().map(|it| (it.clone(), reason)), Some(replacement), now);
+        if reason == DisruptionReason::Unhealthy {
+            self.repairs.push((swap.old[0].group.clone(), now.moment));
+        }
     }
 
     fn begin(
@@ -150,12 +168,20 @@ impl Disruptions {
         nodes: impl Iterator<Item = (OldNode, DisruptionReason)>,
         replacement: Option<Replacement>,
         now: Now,
-    ) {
+    ) -> &mut Disruption {
         self.last_id += 1;
         let target =
             |(node, reason)| Target { node, reason, phase: DrainPhase::Waiting, removal: None };
         let (id, began, nodes) = (self.last_id, now.moment, nodes.map(target).collect());
-        self.list.push(Disruption { id, reason, began, nodes, replacement, cancelled: None });
+        self.list.push_mut(Disruption {
+            id,
+            reason,
+            began,
+            nodes,
+            replacement,
+            cancelled: None,
+            is_involuntary: false,
+        })
     }
 
     pub(super) fn begin_drain(&mut self, removal: &Removal, now: Now) {
@@ -200,6 +226,8 @@ impl Disruptions {
 
     /// State is stored before a drain begins, so only the Node tells whether it did.
     pub(super) fn resume(&mut self, cluster: &ClusterState, now: Now, is_stale: bool) {
+        // Each may have ended its instance, so a crash loop must not get to repeat it for free.
+        self.removed.extend(self.list.extract_if(.., |it| it.is_involuntary).map(|_| now.moment));
         for disruption in &mut self.list {
             let mut abandoned = Vec::new();
             for target in disruption.nodes.iter_mut().filter(|it| it.phase != DrainPhase::Waiting) {

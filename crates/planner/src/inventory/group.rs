@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use windlass_model::{Group, Instance, InstanceState};
-use windlass_plan::{HealthSettings, NodeCounts, Notice, Problem};
+use windlass_plan::{HealthSettings, NodeCounts, Notice, Problem, Settings};
 
 use super::{node::NodeFacts, readiness};
 use crate::{
     launches::{Gap, GroupLaunches, InstancePhase, InstanceRecord, LaunchStatus},
     snapshot::KnownGroup,
-    time::Timers,
+    time::{Moment, Timers},
 };
 
 pub(crate) struct GroupFacts<'a> {
@@ -39,6 +39,10 @@ pub(crate) struct GroupFacts<'a> {
     pub foreign: bool,
     /// One of its instances has been seen as a Node, now or before.
     pub ids_have_matched: bool,
+    /// When the cloud last took an instance back, if that was lately.
+    pub reclaimed: Option<Moment>,
+    /// When each doomed instance has lately left it. The cloud may start another for each.
+    pub losses: Vec<Moment>,
 }
 
 impl<'a> GroupFacts<'a> {
@@ -61,6 +65,10 @@ impl<'a> GroupFacts<'a> {
 
     pub fn startup_time(&self, settings: &HealthSettings) -> Duration {
         self.group.options.max_startup_time.unwrap_or(settings.max_startup_time)
+    }
+
+    pub fn unready_time(&self, settings: &Settings) -> Duration {
+        self.group.options.unready_time.unwrap_or(settings.scale_down.unready_time)
     }
 
     /// Holds an instance against the group, once however many of its limits it passes. One whose
@@ -92,6 +100,8 @@ impl<'a> GroupFacts<'a> {
             surging: false,
             foreign: false,
             ids_have_matched: false,
+            reclaimed: None,
+            losses: Vec::new(),
         }
     }
 
@@ -180,6 +190,7 @@ impl<'a> GroupFacts<'a> {
             Gap { unlaunched, relaunched, timed_out, provision_time, watches_current, current };
         self.launches = launches.review(self.group, &gap, settings, timers, notices);
         self.surging |= self.launches.surging;
+        self.launches.skipped_zones.extend(self.group.lifecycle.shifted_zones.iter().cloned());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_fit::NodeId;
-use windlass_model::{Instance, InstanceState, Node};
+use windlass_model::{Instance, InstanceState, Node, Sym, names};
 use windlass_plan::Settings;
 
 use super::{
@@ -57,6 +57,20 @@ impl<'a> NodeFacts<'a> {
             settling: false,
             late: false,
         }
+    }
+
+    pub fn zone(&self) -> Option<&'a Sym> {
+        let of_instance = self.member.and_then(|(_, instance)| instance.zone.as_ref());
+        of_instance.or_else(|| self.node.labels.get_str(names::ZONE))
+    }
+
+    /// A young node that is down may have started long ago, and failed before we first saw it. So an
+    /// unready time that is shorter than the start-up time holds for it, unless we are waiting for it.
+    pub fn counts_as_unready(&self, group: &GroupFacts, settings: &Settings) -> bool {
+        settings.scale_down.unready_enabled
+            && group.unready_time(settings) < group.startup_time(&settings.health)
+            && (self.late || !self.bought)
+            && !readiness::is_up(self.node, &settings.nodes)
     }
 
     /// Moves a managed node along from joining to settled, and classifies it. It is complete once

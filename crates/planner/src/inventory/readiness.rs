@@ -35,13 +35,15 @@ pub(crate) enum NodeState {
     Suspended,
     /// Being removed, and may yet be returned to service.
     Draining,
+    /// About to be lost, though its instance is in service yet. We may be draining it.
+    Doomed,
     /// Its instance is ending or has ended.
     Gone,
 }
 
 impl NodeState {
     pub fn is_leaving(self) -> bool {
-        matches!(self, Self::Draining | Self::Gone)
+        matches!(self, Self::Draining | Self::Doomed | Self::Gone)
     }
 }
 
@@ -72,6 +74,7 @@ pub(crate) fn is_passing_taint(taint: &Taint, settings: &NodeSettings) -> bool {
         || CONDITION_TAINTS.contains(&taint.key.as_str())
         || is_status_taint(taint, settings)
         || is_eks_update_taint(taint)
+        || taint.marks_doom()
 }
 
 /// A taint's class in metrics. Only well-known keys stand for themselves, so the set is bounded.
@@ -114,7 +117,7 @@ pub(super) fn count(counts: &mut NodeCounts, state: NodeState, lacks_gpus: bool,
         NodeState::Starting => &mut counts.starting,
         NodeState::Unready => &mut counts.unready,
         NodeState::Suspended => &mut counts.suspended,
-        NodeState::Draining | NodeState::Gone => &mut counts.deleting,
+        NodeState::Draining | NodeState::Doomed | NodeState::Gone => &mut counts.deleting,
     } += 1;
     let waiting = matches!(state, NodeState::Starting | NodeState::Unready);
     counts.lacking_gpus += u32::from(lacks_gpus && waiting);

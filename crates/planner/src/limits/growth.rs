@@ -176,7 +176,15 @@ fn closure(pass: &Pass, index: usize, facts: &GroupFacts) -> Option<Obstacle> {
     let no_template =
         || pass.node_templates[index].as_ref().err().cloned().map(Problem::NoTemplate);
     let unreadable = || facts.known.fault().cloned().map(Problem::Unreadable);
-    if let Some(problem) = facts.other_cluster().or_else(no_template).or_else(unreadable) {
+    let shifted = || {
+        let (zones, all) = (&facts.group.lifecycle.shifted_zones, &pass.node_templates[index]);
+        let mut all = all.iter().flat_map(|it| &it.zone_templates).map(|it| it.zone.as_ref());
+        all.all(|zone| zone.is_some_and(|it| zones.contains(it)))
+            .then(|| Problem::ZonalShift(zones.clone()))
+    };
+    if let Some(problem) =
+        facts.other_cluster().or_else(no_template).or_else(unreadable).or_else(shifted)
+    {
         Some(Obstacle::Problem(problem))
     } else if let Some((cause, left)) = facts.launches.backoff.clone() {
         Some(Obstacle::Backoff { cause, left })

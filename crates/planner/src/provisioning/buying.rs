@@ -33,8 +33,8 @@ struct Bid {
 #[derive(Clone)]
 struct Offer {
     option: ScaleUpOption,
-    /// When the group last failed, if these pods were already waiting then, or when the scheduler
-    /// began to refuse its room to them.
+    /// When the group last failed, if these pods were already waiting then, when it lately lost an
+    /// instance to a reclaim, or when the scheduler began to refuse its room to them.
     failed: Option<Moment>,
     stranded: u32,
 }
@@ -324,8 +324,9 @@ impl Planning<'_, '_> {
         if trial.nodes == 0 {
             return None;
         }
-        let failure = self.pass.inventory.groups[group].launches.last_failure;
-        let failed = failure.filter(|at| at.wall >= trial.oldest).map(|at| at.moment);
+        let facts = &self.pass.inventory.groups[group];
+        let failure = facts.launches.last_failure.filter(|at| at.wall >= trial.oldest);
+        let failed = failure.map(|at| at.moment).max(facts.reclaimed);
         let refused = || {
             let shape = &trial.pods.first()?.shape;
             let example = self.last.refused_room.of(shape).map(|it| &it.example);

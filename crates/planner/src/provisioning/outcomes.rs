@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use windlass_fit::{NodeId, Refusal};
+use rustc_hash::{FxHashMap, FxHashSet};
+use windlass_fit::{NodeId, Refusal, is_replacement};
 use windlass_model::{GroupId, OrderedMap, Pod, PodKey, Sym};
 use windlass_plan::{GroupVerdict, Motive, Obstacle, PodOutcome, PodReport};
 
 use super::{Expected, Planning, Site, fairness::Progress, refused_room};
-use crate::{inventory::SETTLING_TIME, time::Moment};
+use crate::{
+    inventory::{NodeState, SETTLING_TIME},
+    time::Moment,
+};
 
 /// How many demands are shown to one new node of each group.
 const BATCH: usize = 64;
@@ -101,7 +104,22 @@ impl Planning<'_, '_> {
             }
         }
         self.answer_unserved(unserved, &mut outcomes);
+        outcomes.expected.unhoused = self.unhoused();
         outcomes
+    }
+
+    /// A node that is still settling counts as coming elsewhere, but it takes pods already.
+    fn unhoused(&self) -> FxHashSet<PodKey> {
+        if self.pass.displaced.is_empty() {
+            return FxHashSet::default();
+        }
+        let ready = self.pass.inventory.nodes.iter().filter(|it| it.state == NodeState::Ready);
+        let (ready, mut housed) =
+            (FxHashSet::from_iter(ready.map(|it| it.id)), vec![0; self.demands.len()]);
+        self.placements.iter().filter(|it| ready.contains(&it.1)).for_each(|it| housed[it.0] += 1);
+        let left =
+            self.demands.iter().zip(housed).flat_map(|(it, housed)| it.pods.iter().skip(housed));
+        left.filter(|pod| is_replacement(pod)).map(|pod| pod.key.clone()).collect()
     }
 
     fn answer_fitting(
@@ -112,6 +130,10 @@ impl Planning<'_, '_> {
         outcomes: &mut Outcomes,
     ) -> PodOutcome {
         let (timers, oldest) = (&self.pass.timers, &pods[0]);
+        if is_replacement(oldest) {
+            outcomes.expected.runs.push((self.demands[demand].sample.clone(), pods.len() as u32));
+            return PodOutcome::Fits(self.world.node(node).name.clone());
+        }
         let known = self.last.fitting.get(&oldest.key).copied();
         let since = known.unwrap_or(timers.now.moment);
         outcomes.fitting.insert(oldest.key.clone(), since);

@@ -131,6 +131,7 @@ pub(super) fn review(
     let (timers, mut notices) = (&pass.timers, Vec::new());
     let same_shape =
         demands.iter().flat_map(|it| it.chunk_by(|a, b| a.sample.shape == b.sample.shape));
+    let same_shape = same_shape.filter(|it| !it.iter().all(Demand::is_foreseen));
     let pending: OrderedMap<_, _> = same_shape.map(|it| (&it[0].sample.shape, it)).collect();
     let step_budget = pass.settings.effort.for_judging_new_nodes().start(world);
     for (group, guard) in guards.values_mut().enumerate() {

@@ -77,14 +77,20 @@ impl Checker {
         let scene = &self.scene;
         let since = scene.load_changed.max(scene.trouble.last_held(scene.now).unwrap_or_default());
         // Instances that never join are found out only when their time is up.
-        let never_joined = scene.last_fault(|it| matches!(it, FaultKind::NeverJoin { .. }));
+        let never_joined = scene.last_fault(|it| {
+            matches!(it, FaultKind::NeverJoin { .. } | FaultKind::BadImage { .. })
+        });
         let provision = self.settings.planner.health.max_provision_time;
         let since = since.max(never_joined.map_or(since, |at| at + provision));
         let Some((decided, _)) = scene.decision_for((id, to)).filter(|(at, _)| *at > since) else {
             return Ok(());
         };
-        // Swaps lower the cost step by step, unless they buy back what has been given up.
-        if scene.swaps.unbought(id) > 0 && scene.groups[id].last_removal <= Some(since) {
+        // Swaps lower the cost step by step, unless they buy back what has been given up. A roll
+        // buys for each of its nodes.
+        let is_rolling = scene.swaps.renewed_since(Duration::ZERO).next().is_some();
+        if scene.swaps.unbought(id) > 0
+            && (is_rolling || scene.groups[id].last_removal <= Some(since))
+        {
             return Ok(());
         }
         self.clocks.purchases.retain(|at| *at > since);
@@ -214,6 +220,7 @@ impl Checker {
         if scene.trouble.last_held(now) == Some(now)
             || !scene.unreadable.is_empty()
             || !scene.rooms.are_none()
+            || self.is_under_budget()
             || cap.is_some_and(|cap| self.may_count_as_removed() >= cap as usize)
             || scene.nodes.values().any(|it| it.tainted.is_some())
         {

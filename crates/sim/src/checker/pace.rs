@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{Group, GroupId, Node, NodeMarks, Pod, Resources, Sym};
+use windlass_plan::DisruptionReason;
 
 use super::{
     Checker, HOUR, SLACK, Verdict, excuse,
@@ -26,11 +27,29 @@ impl Checker {
         let group = begins.then(|| self.scene.group_of(&story.node)).flatten();
         // A call may land after its sender has died.
         let Some(group) = group.filter(|_| self.scene.down.is_none()) else { return Ok(()) };
-        self.check_parallelism(story, group)?;
-        match story.removal {
-            Some(removal) if removal.for_swap => Ok(()),
-            removal => self.check_unneeded_time(story, group, removal.map(|it| it.decided)),
+        if self.is_uncapped(story) {
+            return Ok(());
         }
+        self.check_parallelism(story, group)?;
+        if story.cause.is_some() || story.removal.is_some_and(|it| it.for_swap) {
+            return Ok(());
+        }
+        let reasons = [DisruptionReason::Empty, DisruptionReason::Underutilized];
+        let decided = story.removal.map(|it| it.decided);
+        if self.scene.is_recent(decided, SLACK)
+            && story
+                .troubles
+                .down
+                .is_none_or(|(_, up)| up.is_some_and(|at| at < self.scene.horizon()))
+        {
+            self.check_node_budgets(std::slice::from_ref(name), &reasons)?;
+        }
+        self.check_unneeded_time(story, group, decided)
+    }
+
+    /// No cap holds back the drain of a node that the cloud is about to take.
+    fn is_uncapped(&self, story: &NodeStory) -> bool {
+        story.cause.is_some() && self.scene.is_interrupted(story)
     }
 
     fn check_parallelism(&self, story: &NodeStory, group: &Group) -> Verdict {
@@ -38,7 +57,7 @@ impl Checker {
         // A zero-or-max group can only go as a whole.
         let is_apart = |other: &Arc<Group>| other.id != group.id || !group.options.zero_or_max;
         let under_way: Vec<_> = (scene.nodes.values())
-            .filter(|it| it.removal_taken_up() >= Some(scene.started))
+            .filter(|it| it.removal_taken_up() >= Some(scene.started) && !scene.is_doomed(it))
             .filter(|it| scene.group_of(&it.node).is_some_and(is_apart))
             .collect();
         // The nodes that were chosen with such a group may be tainted after it.
@@ -58,10 +77,13 @@ impl Checker {
         };
         let all = under_way.clone().collect();
         judge(Rule::RemovalParallelism, all, settings.max_parallelism, "removals")?;
-        if !self.is_drain(story) {
+        // Disruption budgets set the pace of a roll.
+        if !self.is_drain(story) || story.cause.is_some() {
             return Ok(());
         }
-        let drains = under_way.filter(|it| self.is_drain(it)).collect();
+        let drains = under_way
+            .filter(|it| self.is_drain(it) && (it.cause.is_none() || decided(it) < decided(story)))
+            .collect();
         judge(Rule::DrainParallelism, drains, settings.max_drain_parallelism, "drains")
     }
 
@@ -179,7 +201,7 @@ impl Checker {
     pub(super) fn check_hourly_cap(&self, id: &GroupId, instance: &Sym) -> Verdict {
         let (Some(cap), Some(story)) = (
             self.settings.planner.scale_down.max_removals_per_hour,
-            self.scene.drained_node(id, instance),
+            self.scene.drained_node(id, instance).filter(|it| !self.is_uncapped(it)),
         ) else {
             return Ok(());
         };

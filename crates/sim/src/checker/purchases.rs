@@ -230,7 +230,10 @@ impl Checker {
                 })
         };
         let steady = scene.nodes.values().filter(|it| !lacks_gpus(&it.node)).filter(|it| {
-            it.last_gain < horizon && it.removal.is_none() && !ending.contains(&it.node.provider_id)
+            it.last_gain < horizon
+                && it.removal.is_none()
+                && !scene.is_doomed(it)
+                && !ending.contains(&it.node.provider_id)
         });
         let vacancies = steady.map(|story| {
             let pods = hosted.swap_remove(&story.node.name).unwrap_or_default();
@@ -248,7 +251,10 @@ impl Checker {
         let (scene, group, health) = (&self.scene, &story.group, &self.settings.planner.health);
         let provision = group.options.max_provision_time.unwrap_or(health.max_provision_time);
         let startup = group.options.max_startup_time.unwrap_or(health.max_startup_time);
-        let settled = scene.nodes.values().filter(|it| it.arrived || it.removal.is_some());
+        let settled = scene
+            .nodes
+            .values()
+            .filter(|it| it.arrived || it.removal.is_some() || scene.is_doomed(it));
         let settled: OrderedSet<_> = settled.map(|it| &it.node.provider_id).collect();
         let patience = provision.min(startup).saturating_sub(SLACK);
         let follows_a_death = |it: &Instance| {

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use pdbs::covers;
 use windlass_model::{
-    GroupId, NodeMarks, ObjectKey, OwnerKind, Pod, PodKey, SafeToEvict, Sym, Taint, Timestamp,
-    names,
+    GroupId, NodeMarks, ObjectKey, OwnerKind, Pod, PodKey, SafeToEvict, Surge, Sym, Taint,
+    Timestamp, names,
 };
+use windlass_plan::Cause;
 
 use super::{
     Checker, DECISION_AGE, SLACK, Verdict, excuse,
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{Fact, Rule};
 
-fn controller_key(pod: &Pod) -> Option<(OwnerKind, ObjectKey)> {
+pub(super) fn controller_key(pod: &Pod) -> Option<(OwnerKind, ObjectKey)> {
     let owner = pod.owner.as_ref()?;
     Some((owner.kind.clone(), ObjectKey::new(&pod.key.namespace, &owner.name)))
 }
@@ -92,6 +93,23 @@ impl Checker {
             && timeout.is_none_or(|it| self.is_younger(pod.created, it))
     }
 
+    /// Whether nothing could keep a pod from a new node like its own.
+    pub(super) fn is_plainly_movable(&self, pod: &Pod, node: &NodeStory) -> bool {
+        let shape = &pod.shape;
+        self.protection(pod, node).is_none()
+            && pod.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::ReplicaSet)
+            && (pod.eviction.do_not_disrupt.is_none() && pod.eviction.node_feature.is_none())
+            && (shape.unevaluated.is_none()
+                && shape.tolerations.is_empty()
+                && pod.claims.is_empty())
+            && (shape.affinity.is_empty()
+                && shape.anti_affinity.is_empty()
+                && shape.spread.is_empty())
+            && (shape.node_affinity.is_none()
+                && shape.node_selector.0.iter().all(|it| it.key != names::ZONE))
+            && !self.scene.pdbs.values().any(|pdb| covers(pdb, pod))
+    }
+
     fn check_movable(&self, pod: &Pod, node: &NodeStory, fate: &str) -> Verdict {
         let constraint = pod.shape.unevaluated.as_ref().map(ToString::to_string);
         let feature = pod.eviction.node_feature.as_ref().map(ToString::to_string);
@@ -107,7 +125,9 @@ impl Checker {
     pub(super) fn check_eviction_request(&self, key: &PodKey) -> Verdict {
         self.check_sight(&format!("evicting {key}"))?;
         let node = self.scene.pods.get(key).and_then(|story| story.pod.node.as_ref());
-        node.map_or(Ok(()), |node| self.check_drain_is_within_budgets(node))
+        let is_free =
+            |name: &&Sym| self.scene.nodes.get(*name).is_none_or(|it| !self.may_evict_any(it));
+        node.filter(is_free).map_or(Ok(()), |node| self.check_drain_is_within_budgets(node))
     }
 
     pub(super) fn check_eviction(&self, key: &PodKey) -> Verdict {
@@ -116,6 +136,16 @@ impl Checker {
         let Some(node) = pod.node.as_ref().and_then(|it| self.scene.nodes.get(it)) else {
             return Ok(());
         };
+        // A released pod whose ReplicaSet has gone is deleted as its siblings were.
+        if pod.eviction.surge == Surge::Released
+            && controller_key(pod).is_some_and(|it| !self.scene.controllers.contains_key(&it))
+        {
+            return Ok(());
+        }
+        self.check_gentle_eviction(pod, node)?;
+        if self.may_evict_any(node) {
+            return self.check_not_called_off(key, node);
+        }
         if !self.is_dispensable(pod) {
             self.check_movable(pod, node, "was evicted")?;
         }
@@ -160,9 +190,14 @@ impl Checker {
             .and_then(|story| story.group.instances.iter().find(|instance| instance.id == *id));
         let Some(node) = instance.and_then(|it| self.scene.node_of(it)) else { return Ok(()) };
         let name = &node.node.name;
+        if self.may_end_busy(node) {
+            return if replace { Ok(()) } else { self.check_floors(node) };
+        }
         let running = self.scene.pods_on(name).filter(|pod| pod.termination.is_none());
         let running: Vec<&Pod> = running.map(|pod| &**pod).collect();
-        self.check_do_not_disrupt(node, "removed")?;
+        if !self.may_evict_any(node) {
+            self.check_do_not_disrupt(node, "removed")?;
+        }
         self.check_jobs(&running, false, &format!("went down with {name}"))?;
         running.iter().try_for_each(|pod| self.check_budget_was_asked(pod, name))?;
         for pod in self.scene.pods_on(name).filter(|pod| !self.is_dispensable(pod)) {
@@ -202,7 +237,13 @@ impl Checker {
         if is_tainted(before) || !is_tainted(after) {
             return Ok(());
         }
-        let (paused, enabled) = (self.scene.paused, self.settings.planner.scale_down.enabled);
+        // The operator has asked for these by flags of their own.
+        let is_asked_for = |it: &Cause| {
+            it.reason().is_voluntary() || matches!(it, Cause::Notice(_) | Cause::Terminating)
+        };
+        let enabled = self.settings.planner.scale_down.enabled
+            || story.cause.as_ref().is_some_and(is_asked_for);
+        let paused = self.scene.paused;
         let just_now =
             excuse([(enabled && self.scene.is_recent(paused, SLACK), "paused just now")]);
         self.require_unless(just_now, enabled && paused.is_none(), Rule::Pause, || {

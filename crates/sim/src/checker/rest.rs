@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_engine::Grace;
-use windlass_model::{Group, Instance, Pod, SafeToEvict, ScaleIn, Scheduling, names};
+use windlass_model::{Group, Instance, Pod, SafeToEvict, ScaleIn, Scheduling, Surge, names};
 
 use super::{
     Checker, DECISION_AGE, Verdict,
@@ -63,9 +63,14 @@ impl Checker {
                 FaultKind::ApiErrors { .. } => true,
                 other => stops_growth(other),
             }));
-            if hindered == Some(scene.now) {
+            // A doomed node keeps the taint until it goes.
+            if hindered == Some(scene.now) || scene.is_doomed(story) {
                 return Ok(());
             }
+            // A roll waits for PDBs to recover and a surge for its new pod, and then both for evictions.
+            let surges = scene.pods_on(name).any(|it| it.eviction.surge != Surge::No);
+            let waits = u32::from(surges) + 2 * u32::from(story.cause.is_some());
+            let longest = longest + drain.max_eviction_time * 3 * waits;
             let began = story.removal_taken_up();
             // A dead controller's drain cannot go on before the pods that it evicted have stopped.
             let (patience, began) =
@@ -97,6 +102,7 @@ impl Checker {
         let nodes: Vec<_> = stories.iter().map(|it| &*it.node).collect();
         let mut protected = group.live().filter(|it| it.protected);
         self.settings.planner.scale_down.enabled
+            && !self.is_under_budget()
             && group.desired.min(self.scene.arrived(group)) >= group.min + nodes.len() as u32
             && stories.iter().all(|it| it.exempt.is_none())
             && !protected.any(|it| nodes.iter().any(|node| node.provider_id == it.provider_id))
@@ -126,6 +132,7 @@ impl Checker {
         found.extend(self.unfilled_rooms());
         found.extend(scene.groups.values().flat_map(|story| self.unsettled_in(story)));
         found.extend(self.unfinished_swaps());
+        found.extend(self.unfinished_lifecycle());
         found
     }
 

@@ -94,6 +94,14 @@ rules! {
     SwapNodesReady: Replacement, "a swap drains only once its new nodes are Ready";
     SwapSinglePurchase: Restart, "a swap's unused nodes are not bought again after a restart";
 
+    // Interruption, repair and rolls
+    LifecycleCause: Lifecycle, "a node is replaced only for a cause that is so, and is turned on";
+    RepairBrake: Lifecycle, "nothing is repaired in a group of which too much is unhealthy";
+    RollCanary: Lifecycle, "a roll begins with one node";
+    NodeBudget: Limits, "voluntary disruptions keep to the disruption budgets";
+    OneDrainer: Lifecycle, "no node is drained that another system drains";
+    SurgeUptime: Lifecycle, "a pod that surges is evicted only once another is ready";
+
     // The stored state
     RemovalsPerHourAcrossRestarts: Limits, "the hourly cap on removals outlasts a restart";
     SwapsPerHourAcrossRestarts: Replacement, "the hourly cap on swaps outlasts a restart";

@@ -8,10 +8,11 @@ use windlass_model::{
     Group, GroupId, Instance, Node, NodeMarks, ObjectKey, OrderedMap, OrderedSet, OwnerKind, Pause,
     Pod, PodKey, Resources, Sym, Timestamp, names,
 };
+use windlass_plan::Cause;
 
 use super::{
-    DECISION_AGE, SLACK, buffers::Rooms, knowledge::Knowledge, memory::Memory, outages::Outage,
-    swaps::Swaps, writes::Dealings,
+    DECISION_AGE, SLACK, buffers::Rooms, knowledge::Knowledge, lifecycle::Troubles, memory::Memory,
+    outages::Outage, swaps::Swaps, writes::Dealings,
 };
 use crate::{Grow, PdbSpec};
 
@@ -85,6 +86,9 @@ pub(super) struct NodeStory {
     pub last_gain: Duration,
     /// The latest decision to remove it, until its taint comes off.
     pub removal: Option<RemovalDecision>,
+    /// What the autoscaler said that removal is for.
+    pub cause: Option<Cause>,
+    pub troubles: Troubles,
     /// The pods that began to leave it in the last hour, with the time that each ran there.
     past_pods: VecDeque<(Range<Duration>, Arc<Pod>)>,
 }
@@ -98,6 +102,8 @@ pub(super) struct RemovalDecision {
 pub(super) struct PodStory {
     pub pod: Arc<Pod>,
     pub ready: bool,
+    /// When that last changed.
+    pub ready_since: Duration,
     /// Since when it has been on its node, or without one.
     pub since: Duration,
 }
@@ -111,6 +117,8 @@ pub(super) struct GroupStory {
     pub is_unmet: bool,
     pub last_resize: Option<Duration>,
     pub last_removal: Option<Duration>,
+    /// When its instances were last outdated.
+    pub new_image: Option<Duration>,
     /// Since when it has had fewer instances than it wants.
     pub unmet: Option<Duration>,
     /// When each of its instances appeared.
@@ -251,9 +259,14 @@ impl Scene {
         group.live().filter(|instance| ids.contains(&instance.provider_id)).count() as u32
     }
 
-    /// Whether a pod has no node, or is on one that is being removed.
+    /// Whether a pod has no node, or is on one that is being removed or is about to be lost.
     pub fn is_homeless(&self, pod: &Pod) -> bool {
-        let leaving = |name| self.nodes.get(name).is_none_or(|it| is_tainted(&it.node.marks));
+        let is_leaving = |it: &NodeStory| {
+            is_tainted(&it.node.marks)
+                || self.is_doomed(it)
+                || self.has_given_up(pod, it, self.horizon())
+        };
+        let leaving = |name| self.nodes.get(name).is_none_or(is_leaving);
         !pod.is_node_bound() && pod.node.as_ref().is_none_or(leaving)
     }
 

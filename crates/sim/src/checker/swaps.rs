@@ -92,6 +92,16 @@ impl Swaps {
         self.stories.iter_mut().filter(|it| ids.contains(&it.id)).for_each(|it| it.ended = None);
     }
 
+    pub fn replaces(&self, node: &Sym) -> bool {
+        self.open().any(|story| story.swap.old.contains(node))
+    }
+
+    /// The old nodes of the rolls' swaps that are under way, and began after this time.
+    pub fn renewed_since(&self, time: Duration) -> impl Iterator<Item = &Sym> {
+        let renewals = self.open().filter(move |it| it.swap.cause.is_some() && it.began > time);
+        renewals.flat_map(|story| &story.swap.old)
+    }
+
     /// How many nodes may yet be added to the group for swaps.
     pub fn unbought(&self, id: &GroupId) -> u32 {
         self.stories.iter().map(|story| story.unbought(id)).sum()
@@ -148,6 +158,9 @@ impl Scene {
         let mut open = stories.iter_mut().filter(|it| it.ended.is_none());
         let Some(story) = open.find(|it| it.swap.old.contains(name)) else { return };
         story.is_orphan = false;
+        if story.swap.cause.is_some() {
+            return;
+        }
         let resumed = drains.get(name).filter(|it| it.cut_short && it.decided >= story.began);
         let decided = resumed.map_or(self.now, |it| it.decided);
         drains.insert(name.clone(), SwapDrain { decided, cut_short: false, is_void: false });
@@ -231,7 +244,11 @@ impl Checker {
         }
         self.check_saving(swap, &names)?;
 
-        let others = scene.swaps.open().flat_map(|story| &story.swap.old);
+        let others = scene
+            .swaps
+            .open()
+            .filter(|it| it.swap.cause.is_none())
+            .flat_map(|story| &story.swap.old);
         let in_service = |name: &&Sym| {
             scene.nodes.get(*name).is_some_and(|story| scene.group_of(&story.node).is_some())
         };
@@ -355,6 +372,9 @@ impl Checker {
             // It goes on with the nodes that were launched before the restart.
             self.kept(Rule::SwapResumes);
             self.kept(Rule::SwapSinglePurchase);
+        }
+        if story.swap.cause.is_some() {
+            return Ok(());
         }
         let others = scene.swaps.drains.iter().filter(|(other, it)| *other != name && !it.is_void);
         let earlier: Vec<_> =

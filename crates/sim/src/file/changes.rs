@@ -33,7 +33,7 @@ pub fn captions(header: &Field<'_>) -> Result<Vec<(Duration, String)>> {
 }
 
 impl<'a> Changes<'a> {
-    const KINDS: [(&'static str, Read<'a>); 11] = [
+    const KINDS: [(&'static str, Read<'a>); 12] = [
         ("apply", Self::apply),
         ("delete", Self::delete),
         ("scale", Self::scale),
@@ -45,6 +45,7 @@ impl<'a> Changes<'a> {
         ("pause", Self::pause),
         ("resize", Self::resize),
         ("define", Self::define),
+        ("newImage", Self::new_image),
     ];
 
     /// They are read in order of time, so that each can refer to what earlier ones made.
@@ -135,6 +136,11 @@ impl<'a> Changes<'a> {
             group: self.known.group(&field.required("group")?)?,
             desired: field.required("size")?.integer(0..=limits::NODES)?,
         }])
+    }
+
+    fn new_image(&mut self, field: &Field<'_>) -> Result<Vec<Step>> {
+        field.allow(&["group"])?;
+        Ok(vec![Step::NewImage(self.known.group(&field.required("group")?)?)])
     }
 
     fn define(&mut self, field: &Field<'_>) -> Result<Vec<Step>> {

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use windlass_model::{CloudError, CloudErrorKind, GroupId};
+use windlass_model::{CloudError, CloudErrorKind, GroupId, InterruptionKind, NodeFault};
 
 use super::{error::Result, field::Field, limits, references::References};
-use crate::{CallStage, Damage, Fault, FaultKind, KillPoint, scenario::no_capacity};
+use crate::{CallStage, Damage, Fault, FaultKind, ImageFlaw, KillPoint, scenario::no_capacity};
 
 /// The keys that a kind of fault takes, and how it is read.
 type Kind = (&'static [&'static str], fn(&Field<'_>, &References) -> Result<FaultKind>);
 
-const KINDS: [(&str, Kind); 21] = [
+const KINDS: [(&str, Kind); 25] = [
     ("launchFailure", (&["group", "error"], launch_failure)),
     ("throttle", (&["rate"], |it, _| Ok(FaultKind::Throttle { rate: rate(it)? }))),
     ("deny", (&["rate"], |it, _| Ok(FaultKind::Deny { rate: rate(it)? }))),
@@ -24,6 +24,13 @@ const KINDS: [(&str, Kind); 21] = [
     ("zoneFailure", (&["group", "zone"], zone_failure)),
     ("unreadyNode", (NODE, |it, known| Ok(FaultKind::UnreadyNode { node: known.node(it)? }))),
     ("spotReclaim", (NODE, |it, known| Ok(FaultKind::SpotReclaim { node: known.node(it)? }))),
+    ("interruption", (&["node", "group", "kind", "notice", "handler"], interruption)),
+    ("nodeCondition", (&["node", "group", "type"], node_condition)),
+    ("badImage", (&["group", "flaw"], bad_image)),
+    (
+        "zonalShift",
+        (&["zone"], |it, _| Ok(FaultKind::ZonalShift { zone: it.required("zone")?.name()? })),
+    ),
     ("spotOutage", (&["group", "share"], spot_outage)),
     ("outsideResize", (&["group", "by"], outside_resize)),
     ("watchGap", (&[], |_, _| Ok(FaultKind::WatchGap))),
@@ -77,6 +84,32 @@ fn die_before_joining(body: &Field<'_>, known: &References) -> Result<FaultKind>
 
 fn zone_failure(body: &Field<'_>, known: &References) -> Result<FaultKind> {
     Ok(FaultKind::ZoneFailure { group: group(body, known)?, zone: body.required("zone")?.name()? })
+}
+
+fn interruption(body: &Field<'_>, known: &References) -> Result<FaultKind> {
+    let kinds = [
+        ("reclaim", (InterruptionKind::Reclaim, Duration::from_mins(2))),
+        ("rebalance", (InterruptionKind::Rebalance, Duration::ZERO)),
+        ("maintenance", (InterruptionKind::Maintenance, Duration::from_hours(48))),
+        ("stateChange", (InterruptionKind::StateChange, Duration::from_secs(30))),
+        ("lifecycleHook", (InterruptionKind::LifecycleHook, Duration::from_mins(10))),
+    ];
+    let (kind, usual) = body.or("kind", kinds[0].1, |it| it.choice("kind", &kinds))?;
+    let (notice, handler) =
+        (body.or("notice", usual, Field::duration)?, body.or("handler", false, Field::boolean)?);
+    Ok(FaultKind::Interruption { node: known.node(body)?, kind, notice, handler })
+}
+
+fn node_condition(body: &Field<'_>, known: &References) -> Result<FaultKind> {
+    let faults = Vec::from_iter(NodeFault::ALL.iter().map(|it| (it.condition, it)));
+    let fault = body.or("type", faults[0].1, |it| it.choice("condition", &faults))?;
+    Ok(FaultKind::NodeCondition { node: known.node(body)?, fault })
+}
+
+fn bad_image(body: &Field<'_>, known: &References) -> Result<FaultKind> {
+    let flaws = [("neverJoins", ImageFlaw::NeverJoins), ("podsFail", ImageFlaw::PodsFail)];
+    let flaw = body.required("flaw")?.choice("flaw", &flaws)?;
+    Ok(FaultKind::BadImage { group: known.group(&body.required("group")?)?, flaw })
 }
 
 fn spot_outage(body: &Field<'_>, known: &References) -> Result<FaultKind> {

@@ -197,7 +197,7 @@ schemas! {
         labelSelector: SELECTOR, matchLabelKeys, maxSkew: TYPED, minDomains: TYPED,
         nodeAffinityPolicy, nodeTaintsPolicy, topologyKey, whenUnsatisfiable
     } "", "whenUnsatisfiable=DoNotSchedule";
-    TOLERATION { key, operator, value, effect } "", "tolerationSeconds=300";
+    TOLERATION { key, operator, value, effect, tolerationSeconds: TYPED } "";
 
     VOLUME {
         name, hostPath: PRESENCE, emptyDir: EMPTY_DIR, persistentVolumeClaim: CLAIM_SOURCE,

@@ -4,15 +4,16 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use rand::RngExt;
-use tokio::time::sleep;
-use windlass_cloud::{Cloud, LaunchRequest, Launched, Listing, Replacement};
-use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance};
+use tokio::time::{sleep, timeout};
+use windlass_cloud::{Cloud, Delivery, LaunchRequest, Launched, Listing, Replacement};
+use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, Sym};
 
 use super::{Call, Connection};
 use crate::{Fact, FaultKind, Write, world::World};
 
 /// How long an SDK waits for an answer.
 const SDK_TIMEOUT: Duration = Duration::from_secs(10);
+const LONG_POLL: Duration = Duration::from_secs(20);
 
 enum Answer<T> {
     Prompt(Result<T, CloudError>),
@@ -111,6 +112,19 @@ impl Connection {
         Ok(Listing { groups: groups.into_iter().map(Arc::unwrap_or_clone).collect(), unreadable })
     }
 
+    /// A call that leaves every group's size as it is.
+    async fn ask<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        serve: impl FnOnce(&mut World) -> T + Send + 'static,
+    ) -> Result<T, CloudError> {
+        let call = Call { name, to_cloud: true, is_write: false, facts: Vec::new() };
+        let answer = self.call(call, |world| {
+            turned_away(world).unwrap_or_else(|| Answer::Prompt(Ok(serve(world))))
+        });
+        answer.await.arrive().await
+    }
+
     async fn write(
         &self,
         name: &'static str,
@@ -173,6 +187,30 @@ impl Cloud for Connection {
             true => self.write("grow_calls", group, Write::Grow(to)).await,
             false => self.write("restore_calls", group, Write::Restore(to)).await,
         }
+    }
+
+    async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {
+        let sent = self.shared.world().await_message();
+        if let Some(sent) = sent
+            && timeout(LONG_POLL, sent).await.is_err()
+        {
+            return Some(Ok(Delivery::default()));
+        }
+        Some(self.ask("queue_calls", World::receive_messages).await)
+    }
+
+    async fn acknowledge(&self, receipts: &[String]) -> Result<(), CloudError> {
+        let receipts = receipts.to_vec();
+        self.ask("queue_calls", move |world| world.delete_messages(&receipts)).await
+    }
+
+    async fn complete_hook(&self, group: &Group, instance: &Sym) -> Result<(), CloudError> {
+        let (id, instance) = (group.id.clone(), instance.clone());
+        self.ask("hook_calls", move |world| {
+            world.record(Fact::HookCompleted(id.clone(), instance.clone()));
+            world.complete_hook(&id, &instance);
+        })
+        .await
     }
 
     async fn withdraw(&self, group: &Group, to: u32) -> Result<(), CloudError> {

@@ -8,8 +8,9 @@ use std::{
 use async_trait::async_trait;
 use rand::RngExt;
 use tokio::sync::mpsc;
-use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Status};
+use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status};
 use windlass_model::{Change, Job, Node, NodeMarks, ObjectKey, OwnerKind, Pdb, Pod, Sym, names};
+use windlass_plan::SurgeObstacle;
 
 use super::{Call, Connection};
 use crate::{Fact, FaultKind, RecordedEvent, Source, world::World};
@@ -142,6 +143,28 @@ impl Cluster for Connection {
         let call = write("eviction_calls", vec![Fact::EvictionSent(pod.key.clone())]);
         let pod = pod.clone();
         self.request(call, move |world| world.evict(&pod, grace)).await
+    }
+
+    /// Services, and a Deployment's strategy, are not modelled.
+    async fn read_surge_obstacle(&self, _: &Pod) -> Result<Option<SurgeObstacle>, ClusterError> {
+        self.request(read("api_reads"), |_| Ok(None)).await
+    }
+
+    async fn read_replicas(
+        &self,
+        replica_set: &ObjectKey,
+    ) -> Result<Option<Replicas>, ClusterError> {
+        let key = replica_set.clone();
+        self.request(read("api_reads"), move |world| Ok(world.replicas(&key))).await
+    }
+
+    async fn set_released(&self, pod: &Pod, released: bool) -> Result<(), ClusterError> {
+        let (call, pod) =
+            (write(if released { "surges" } else { "surges_undone" }, Vec::new()), pod.clone());
+        self.request(call, move |world| {
+            world.set_released(&pod, released).then_some(()).ok_or(ClusterError::NotFound)
+        })
+        .await
     }
 
     async fn load_state(&self) -> Result<Option<String>, ClusterError> {

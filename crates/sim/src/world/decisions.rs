@@ -1,7 +1,7 @@
 //! What the autoscaler says of its grows, removals and swaps, noted for the checker and counted for
 //! the report.
 
-use windlass_plan::{Action, DisruptionReason, Notice, Plan, SwapEnd};
+use windlass_plan::{Action, Notice, Plan, SwapEnd};
 
 use super::World;
 use crate::{Fact, Grow, Swap};
@@ -23,6 +23,14 @@ impl World {
     pub fn hear_of_swaps(&mut self, plan: &Plan) {
         for notice in &plan.notices {
             let (name, fact) = match notice {
+                Notice::SwapBegan(swap) if swap.renewal.is_some() => {
+                    ("renewals_begun", Fact::SwapBegan(members(swap)))
+                }
+                Notice::SwapEnded { swap, end } if swap.renewal.is_some() => {
+                    let name =
+                        if *end == SwapEnd::Done { "renewals_done" } else { "renewals_called_off" };
+                    (name, Fact::SwapEnded(members(swap)))
+                }
                 Notice::SwapBegan(swap) => ("swaps_begun", Fact::SwapBegan(members(swap))),
                 Notice::SwapEnded { swap, end } => {
                     let name =
@@ -39,12 +47,13 @@ impl World {
         }
         for action in &plan.actions {
             if let Action::RemoveNode(removal) = action {
-                let fact = if removal.reason == DisruptionReason::Cheaper {
-                    Fact::Replacing
-                } else {
-                    Fact::Removing
-                };
-                self.record(fact(removal.node.name.clone()));
+                let name = &removal.node.name;
+                self.record(if removal.in_swap { Fact::Replacing } else { Fact::Removing }(
+                    name.clone(),
+                ));
+                if let Some(cause) = &removal.cause {
+                    self.record(Fact::DrainCause(name.clone(), cause.clone()));
+                }
             }
         }
     }
@@ -55,5 +64,6 @@ fn members(swap: &windlass_plan::Swap) -> Swap {
         old: swap.old.iter().map(|node| node.name.clone()).collect(),
         new: swap.new.clone(),
         spare: swap.spare.clone(),
+        cause: swap.renewal.as_ref().map(|it| it.cause.clone()),
     }
 }

@@ -6,10 +6,12 @@ use jiff::SignedDuration;
 use rand::RngExt;
 use tokio::sync::oneshot;
 use windlass_model::{CloudError, GroupId, OrderedMap, Pod, Sym, Timestamp};
-use windlass_plan::counted;
+use windlass_plan::{Cause, counted};
 
 use super::{World, launches::Fate, workloads::owner_key};
-use crate::{CallStage, Damage, Fact, Fault, FaultKind, KillPoint, Source, scenario::no_capacity};
+use crate::{
+    CallStage, Damage, Fact, Fault, FaultKind, ImageFlaw, KillPoint, Source, scenario::no_capacity,
+};
 
 const FAILED_LAUNCHES: &str = "failed_launches";
 
@@ -72,27 +74,58 @@ impl World {
                 let taken = self.reclaim_share(group, *share);
                 text = format!("{text}, and loses {}", counted(taken, "instance"));
             }
-            FaultKind::SpotReclaim { node } | FaultKind::UnreadyNode { node } => {
-                let name = match self.pick_node(node) {
-                    Ok(name) => name,
-                    Err(missing) => {
-                        return self.note(Source::Fault, format!("skipped: no {missing}"));
-                    }
-                };
-                text = format!("{text}: {name}");
-                if matches!(kind, FaultKind::SpotReclaim { .. }) {
-                    self.reclaim(&name);
-                    lasting = Duration::ZERO;
-                } else {
-                    self.silence(&name, Duration::ZERO);
-                    self.after(lasts, move |world| world.revive(&name));
-                }
+            FaultKind::BadImage { group, .. } => {
+                self.change_image(group);
+                let group = group.clone();
+                self.after(lasts, move |world| _ = world.change_image(&group));
             }
+            FaultKind::ZonalShift { zone } => {
+                self.shift_zone(zone, true);
+                let zone = zone.clone();
+                self.after(lasts, move |world| world.shift_zone(&zone, false));
+            }
+            FaultKind::SpotReclaim { node }
+            | FaultKind::UnreadyNode { node }
+            | FaultKind::Interruption { node, .. }
+            | FaultKind::NodeCondition { node, .. } => match self.pick_node(node) {
+                Ok(name) => {
+                    text = format!("{text}: {name}");
+                    lasting = self.strike_node(&kind, name, lasts);
+                }
+                Err(missing) => return self.note(Source::Fault, format!("skipped: no {missing}")),
+            },
             _ => {}
         }
         self.note(Source::Fault, text.clone());
         let ending = if let FaultKind::SpotOutage { .. } = kind { kind.to_string() } else { text };
         self.hold_fault(kind, lasting, ending);
+    }
+
+    /// Gives how long the fault is in force.
+    fn strike_node(&mut self, kind: &FaultKind, name: Sym, lasts: Duration) -> Duration {
+        match *kind {
+            FaultKind::UnreadyNode { .. } => {
+                self.silence(&name, Duration::ZERO);
+                self.after(lasts, move |world| world.revive(&name));
+                lasts
+            }
+            FaultKind::NodeCondition { fault, .. } => {
+                let since = self.time();
+                self.edit_node(&name, |it| it.conditions.fault = Some((fault, since)));
+                self.after(lasts, move |world| {
+                    world.edit_node(&name, |it| it.conditions.fault = None)
+                });
+                lasts
+            }
+            FaultKind::Interruption { kind, notice, handler, .. } => {
+                self.interrupt(&name, kind, notice, handler);
+                notice
+            }
+            _ => {
+                self.reclaim(&name);
+                Duration::ZERO
+            }
+        }
     }
 
     fn hold_fault(&mut self, kind: FaultKind, lasts: Duration, text: String) {
@@ -155,6 +188,10 @@ impl World {
     pub(super) fn fate(&mut self, id: &GroupId) -> Fate {
         let fate = self.strike(|fault| match fault {
             FaultKind::NeverJoin { group } if covers(group, id) => Some(Fate::NeverJoins),
+            FaultKind::BadImage { group, flaw } if group == id => Some(match flaw {
+                ImageFlaw::NeverJoins => Fate::NeverJoins,
+                ImageFlaw::PodsFail => Fate::FailsPods,
+            }),
             FaultKind::DieBeforeJoining { group, reported } if covers(group, id) => {
                 Some(Fate::Dies { reported: *reported })
             }
@@ -294,6 +331,7 @@ impl FaultKind {
                 | Self::NeverJoin { .. }
                 | Self::DieBeforeJoining { .. }
                 | Self::ZoneFailure { .. }
+                | Self::BadImage { .. }
                 | Self::ApiErrors { .. }
         )
     }
@@ -313,6 +351,10 @@ impl FaultKind {
             Self::ZoneFailure { .. } => "failed_zones",
             Self::UnreadyNode { .. } => "unready_nodes",
             Self::SpotReclaim { .. } => "spot_reclaims",
+            Self::Interruption { .. } => "interruptions",
+            Self::NodeCondition { .. } => "node_conditions",
+            Self::BadImage { .. } => "instances_from_bad_images",
+            Self::ZonalShift { .. } => "zonal_shifts",
             Self::SpotOutage { .. } => "spot_outages",
             Self::OutsideResize { .. } => "outside_resizes",
             Self::WatchGap => "watch_gaps",
@@ -351,6 +393,14 @@ impl fmt::Display for FaultKind {
             }
             Self::UnreadyNode { .. } => f.write_str("a node stops reporting"),
             Self::SpotReclaim { .. } => f.write_str("an instance is reclaimed"),
+            Self::Interruption { kind, .. } => {
+                write!(f, "a node gets a {} notice", Cause::Notice(*kind).code())
+            }
+            Self::NodeCondition { fault, .. } => {
+                write!(f, "a node reports {}={}", fault.condition, fault.status)
+            }
+            Self::BadImage { group, .. } => write!(f, "{group} has a bad image"),
+            Self::ZonalShift { zone } => write!(f, "traffic is shifted away from {zone}"),
             Self::SpotOutage { group, .. } => write!(f, "{group} has no capacity"),
             Self::OutsideResize { group, by } => {
                 write!(f, "{group} is resized by {by:+} from outside")

@@ -62,6 +62,31 @@ impl World {
         self.converge_soon(id);
     }
 
+    /// Tells whether there is such a group.
+    pub(super) fn change_image(&mut self, id: &GroupId) -> bool {
+        let Some(mut definition) = self.groups.get(id).map(|it| Group::clone(&it.group)) else {
+            return false;
+        };
+        let serial = self.next_serial();
+        definition
+            .template
+            .iter_mut()
+            .for_each(|it| Arc::make_mut(it).machine = format!("image-{serial}"));
+        self.record(Fact::Resized(id.clone()));
+        self.edit_group(id, |group| redefine(group, &definition));
+        true
+    }
+
+    pub(super) fn shift_zone(&mut self, zone: &Sym, is_shifted: bool) {
+        for id in self.group_ids() {
+            self.record(Fact::Resized(id.clone()));
+            self.edit_group(&id, |group| {
+                group.lifecycle.shifted_zones.retain(|it| it != zone);
+                group.lifecycle.shifted_zones.extend(is_shifted.then(|| zone.clone()));
+            });
+        }
+    }
+
     fn add_group(&mut self, spec: &GroupSpec) {
         let id = &spec.group.id;
         let mut group = spec.group.clone();
@@ -297,6 +322,7 @@ fn redefine(group: &mut Group, definition: &Group) {
         instances,
         launch_failure: group.launch_failure.take(),
         launching: group.launching,
+        lifecycle: std::mem::take(&mut group.lifecycle),
         ..definition.clone()
     };
 }

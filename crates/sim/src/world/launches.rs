@@ -20,6 +20,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(30);
 pub(super) enum Fate {
     Joins,
     NeverJoins,
+    FailsPods,
     Dies { reported: bool },
 }
 
@@ -50,7 +51,11 @@ impl World {
         for _ in 0..count {
             // It passes over a zone that has no capacity, and reports nothing.
             let group = self.groups[id].group.clone();
-            let zone = emptiest(&group, zones.iter().filter(|zone| !self.zone_fails(id, zone)));
+            let open = zones.iter().filter(|zone| !self.zone_fails(id, zone));
+            let (shifted, others): (Vec<_>, Vec<_>) =
+                open.partition(|it| group.lifecycle.shifted_zones.contains(it));
+            let zone =
+                emptiest(&group, if others.is_empty() { shifted } else { others }.into_iter());
             self.start_instance(id, zone);
         }
         self.converge_soon(id);
@@ -154,7 +159,10 @@ impl World {
                 return world.converge_soon(&id);
             }
             world.set_state(&id, &instance, InstanceState::Running);
-            if let Fate::Joins = fate {
+            if let Fate::FailsPods = fate {
+                world.flawed.insert(machine.node.name.clone());
+            }
+            if let Fate::Joins | Fate::FailsPods = fate {
                 world.register(machine, starting);
             }
         });

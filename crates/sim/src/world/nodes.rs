@@ -5,15 +5,13 @@ use std::{sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use windlass_model::{
     CsiNode, DeclaredTemplate, GroupId, Instance, Kind, Labels, Node, NodeConditions, NodeMarks,
-    Object, ObjectKey, Resources, Sym, Taint, TaintEffect, names,
+    Object, ObjectKey, Pod, Resources, Sym, Taint, TaintEffect, Timestamp, names,
 };
 
 use super::{World, pods::Cause};
 use crate::{Boot, Fact, Source};
 
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
-/// How long pods stay on a node that is not ready, by their default toleration.
-const UNREADY_TOLERATION: Duration = Duration::from_secs(300);
 
 /// What an instance will be once it has started.
 pub(super) struct Machine {
@@ -153,16 +151,18 @@ impl World {
         if changed && ready {
             self.note(Source::World, format!("{name} is Ready"));
         } else if changed {
-            let name = name.clone();
-            self.after(UNREADY_TOLERATION, move |world| world.abandon(&name));
+            let tenants = self.cluster.pods_on(name).iter().filter(|pod| !pod.is_node_bound());
+            for pod in tenants.cloned().collect::<Vec<_>>() {
+                let time = pod.eviction.time_on_dead_node();
+                self.later_for_pod(&pod, time, move |world, pod| world.abandon(pod, since));
+            }
         }
     }
 
-    /// Deletes the pods of a node that is still silent. They linger for as long as it is.
-    fn abandon(&mut self, name: &Sym) {
-        let pods = self.cluster.pods_on(name).iter().filter(|pod| !pod.is_node_bound());
-        let lost: Vec<_> = pods.filter(|_| self.silent.contains(name)).cloned().collect();
-        for pod in lost {
+    /// Deletes a pod whose node has been silent ever `since`. It lingers for as long as that lasts.
+    fn abandon(&mut self, pod: &Arc<Pod>, since: Timestamp) {
+        let node = pod.node.as_ref().and_then(|name| self.cluster.nodes.get(name));
+        if node.is_some_and(|it| it.conditions.unready_since == Some(since)) {
             self.stop_pod(&pod.key, None, Cause::Disruption);
         }
     }

@@ -102,7 +102,7 @@ impl World {
         Ok(())
     }
 
-    fn ask_budgets(&self, pod: &Arc<Pod>) -> Result<(), ClusterError> {
+    pub(super) fn ask_budgets(&self, pod: &Arc<Pod>) -> Result<(), ClusterError> {
         let mut pdbs = self.pdbs.values().filter(|pdb| pdb.pods.contains(&pod.key));
         let refuses = |it: Pdb| {
             it.disruptions_allowed == 0 && (self.pods[&pod.key].ready || !it.lets_unready_go)

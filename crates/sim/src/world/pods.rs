@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
-    DoNotDisrupt, Health, Kind, Object, Pod, PodKey, PodStatus, Scheduling, Sym, Termination,
+    DoNotDisrupt, Health, Kind, Object, Pod, PodKey, PodStatus, Scheduling, Surge, Sym, Termination,
 };
 
 use super::World;
@@ -149,7 +149,8 @@ impl World {
             return self.set_ready(&pod.key, true);
         }
         self.later_for_pod(pod, ready_after, |world, pod| {
-            world.set_ready(&pod.key, world.is_running(pod));
+            let is_flawed = pod.node.as_ref().is_some_and(|it| world.flawed.contains(it));
+            world.set_ready(&pod.key, world.is_running(pod) && (!is_flawed || pod.is_node_bound()));
         });
     }
 
@@ -205,7 +206,7 @@ impl World {
 
         let copied =
             pod.owner.is_some() && !pod.is_node_bound() && self.workloads.of(&pod).is_none();
-        if copied && !state.unwanted {
+        if copied && !state.unwanted && pod.eviction.surge != Surge::Released {
             let copy = self.fresh_pod(&pod, key.clone());
             for claim in ephemeral {
                 self.add_claim(&claim, claim.name.clone(), &copy, true);

@@ -88,6 +88,10 @@ impl World {
                 Some(size) => Ok(format!("resize {group} to {size}")),
                 None => Err(format!("group {group}")),
             },
+            Step::NewImage(group) if self.change_image(&group) => {
+                Ok(format!("give {group} a new image"))
+            }
+            Step::NewImage(group) => Err(format!("group {group}")),
             Step::Define(spec) => {
                 self.define_group(&spec);
                 Ok(format!("define the group {}", spec.group.id))

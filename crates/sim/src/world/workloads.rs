@@ -1,10 +1,11 @@
 //! The controllers that keep pods in being.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use windlass_engine::Replicas;
 use windlass_model::{
-    ClaimRef, Controller, DaemonSet, Object, ObjectKey, OrderedMap, OrderedSet, Owner, OwnerKind,
-    Pod, PodKey, Resources, Sym,
+    ClaimRef, Controller, DaemonSet, EvictionPolicy, Object, ObjectKey, OrderedMap, OrderedSet,
+    Owner, OwnerKind, Pod, PodKey, Resources, Surge, Sym,
 };
 
 use super::{World, pods::Cause};
@@ -103,7 +104,7 @@ impl World {
     }
 
     pub(super) fn delete_workload(&mut self, key: &WorkloadKey) {
-        for pod in self.members(key) {
+        for pod in self.dependents(key) {
             self.pods[&pod.key].unwanted = true;
             self.stop_pod(&pod.key, None, Cause::Controller);
         }
@@ -117,9 +118,39 @@ impl World {
         }
     }
 
-    pub(super) fn members(&self, key: &WorkloadKey) -> Vec<Arc<Pod>> {
+    /// Its pods, released ones included: the garbage collector deletes those with their Deployment.
+    fn dependents(&self, key: &WorkloadKey) -> Vec<Arc<Pod>> {
         let keys = self.workloads.members.get(key).into_iter().flatten();
         keys.filter_map(|key| self.cluster.pod(key)).cloned().collect()
+    }
+
+    pub(super) fn members(&self, key: &WorkloadKey) -> Vec<Arc<Pod>> {
+        let mut pods = self.dependents(key);
+        pods.retain(|it| it.eviction.surge != Surge::Released);
+        pods
+    }
+
+    pub fn replicas(&self, key: &ObjectKey) -> Option<Replicas> {
+        let key = (OwnerKind::ReplicaSet, key.clone());
+        let is_ready = |it: &&Arc<Pod>| self.pods[&it.key].ready && it.termination.is_none();
+        let ready = self.members(&key).iter().filter(is_ready).count() as u32;
+        Some(Replicas {
+            wanted: self.cluster.controllers.get(&key)?.replicas,
+            ready,
+            min_ready: Duration::ZERO,
+        })
+    }
+
+    /// Tells whether there is such a pod.
+    pub fn set_released(&mut self, pod: &Pod, released: bool) -> bool {
+        let surge = if released { Surge::Released } else { Surge::Wanted };
+        let exists = self.cluster.pod(&pod.key).is_some_and(|it| it.uid == pod.uid);
+        if exists {
+            self.edit_pod(&pod.key, |it| {
+                it.eviction = EvictionPolicy { surge, ..(*it.eviction).clone() }.into()
+            });
+        }
+        exists
     }
 
     pub(super) fn reconcile_workloads(&mut self) {

@@ -505,7 +505,12 @@ fn cheap(price: f64, desired: u32, instances: &[&str]) -> Fact {
 
 fn swap(old: &[&str], new: u32) -> Swap {
     let new = Vec::from_iter((new > 0).then(|| ("cheap".into(), new)));
-    Swap { old: old.iter().map(|name| (*name).into()).collect(), new, spare: Vec::new() }
+    Swap {
+        cause: None,
+        old: old.iter().map(|name| (*name).into()).collect(),
+        new,
+        spare: Vec::new(),
+    }
 }
 
 fn launching() -> History {

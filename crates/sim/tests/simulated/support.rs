@@ -1,8 +1,8 @@
 //! Runs a scenario under Cluster Autoscaler's flags, and answers questions about the run.
 
-use std::{fmt, time::Duration};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
-use windlass_model::{ClusterState, Node, names};
+use windlass_model::{ClusterState, Node, PodKey, names};
 use windlass_sim::{Fact, Recording, Report, Scenario, Write, record};
 
 pub struct Run {
@@ -63,6 +63,55 @@ impl Run {
             _ => None,
         });
         taints.first().map(|(at, ())| *at)
+    }
+
+    /// When each pod was evicted.
+    pub fn evictions(&self) -> Vec<(Duration, PodKey)> {
+        self.find(|fact| if let Fact::Evicted(pod) = fact { Some(pod.clone()) } else { None })
+    }
+
+    /// When a group's instances were ended, and whether the cloud was to start another.
+    pub fn removals(&self, group: &str) -> Vec<(Duration, bool)> {
+        let removal = |(at, write)| {
+            if let Write::Remove { replace, .. } = write { Some((at, replace)) } else { None }
+        };
+        self.writes(group).into_iter().filter_map(removal).collect()
+    }
+
+    /// The fewest pods of a workload that were ready at any time after the start.
+    pub fn fewest_ready(&self, workload: &str) -> usize {
+        let (mut ready, mut fewest) = (BTreeSet::new(), usize::MAX);
+        for (at, fact) in &self.history {
+            match fact {
+                Fact::Pod { pod, ready: true } if pod.termination.is_none() => {
+                    ready.extend(pod.key.name.starts_with(workload).then_some(&pod.key));
+                }
+                Fact::Pod { pod, .. } => _ = ready.remove(&pod.key),
+                Fact::PodGone(key) => _ = ready.remove(key),
+                _ => {}
+            }
+            fewest = if at.is_zero() { ready.len() } else { fewest.min(ready.len()) };
+        }
+        fewest
+    }
+
+    /// The most nodes that had our deletion taint at once, while their instances ran.
+    pub fn most_drains(&self) -> usize {
+        let (mut tainted, mut most) = (BTreeSet::new(), 0);
+        for (_, fact) in &self.history {
+            match fact {
+                Fact::Marked(name, marks) if marks.taint(names::DELETION_TAINT).is_some() => {
+                    _ = tainted.insert(name.as_str())
+                }
+                Fact::Marked(name, _) => _ = tainted.remove(name.as_str()),
+                Fact::WriteLanded(_, Write::Remove { instance, .. }) => {
+                    _ = tainted.remove(&instance["i-".len()..])
+                }
+                _ => {}
+            }
+            most = most.max(tainted.len());
+        }
+        most
     }
 
     /// How many instances a group has launched.

@@ -131,7 +131,8 @@ async fn an_aks_pool_is_left_for_aks_to_drain_and_upgrade() {
     web.vms[0].latest_model = false;
     let group = Rig::with([web]).await.web().await;
     assert_eq!(group.lifecycle.drained_by, Some("AKS"));
-    assert!(!group.instances[0].outdated && !group.rolling);
+    assert_eq!(group.lifecycle.upgraded_by, Some("AKS"));
+    assert!(group.instances[0].outdated && !group.rolling);
 }
 
 #[tokio::test]

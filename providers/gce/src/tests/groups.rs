@@ -180,7 +180,8 @@ async fn a_gke_pool_is_left_for_gke_to_drain_and_upgrade() {
     mig.more = json!({"allInstancesConfig": {"properties": {"metadata": metadata}}});
     let group = only_group(&connect(&start([mig])).await).await;
     assert_eq!(group.lifecycle.drained_by, Some("GKE"));
-    assert!(!group.instances[0].outdated && !group.rolling);
+    assert_eq!(group.lifecycle.upgraded_by, Some("GKE"));
+    assert!(group.instances[0].outdated && !group.rolling);
 }
 
 #[tokio::test]

@@ -11,9 +11,7 @@ use rustc_hash::FxHashMap;
 use seeds::FailedSearchCache;
 use serde::{Deserialize, Serialize};
 use windlass_model::{OrderedSet, Sym};
-use windlass_plan::{
-    Cost, DisruptionReason, OldNode, Swap, SwapEnd, SwapReport, SwapStage, SwapWait,
-};
+use windlass_plan::{Cost, OldNode, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
 
 use super::{Method, Proposals};
 use crate::{
@@ -66,10 +64,6 @@ struct LastSearch {
 }
 
 impl Method for Cheaper {
-    fn reason(&self) -> DisruptionReason {
-        DisruptionReason::Cheaper
-    }
-
     /// Searches if it is time to, or if a swap is due: none begins on an old simulation.
     fn propose<'s>(
         &mut self,
@@ -87,7 +81,7 @@ impl Method for Cheaper {
         if let Some(last) = &mut self.last_search {
             last.outdated |= !pass.cluster_unchanged || pass.prices_loading;
         }
-        let spares = survey.unneeded.iter().filter(|it| search::is_spare(it));
+        let spares = survey.unneeded.iter().filter(|it| it.is_spare());
         let spares = spares.map(|it| it.name().clone()).collect();
         let is_due = |it: &Arc<Swap>| self.wait(scene, under_way, it, 0) == SwapWait::Due;
         if !self.is_time_to_search(pass, &spares, busy) && !self.proposals.iter().any(is_due) {
@@ -113,10 +107,16 @@ impl Method for Cheaper {
             });
             swaps.push(swap);
         }
-        Proposals { swaps, removals: Vec::new() }
+        Proposals { swaps, ..Proposals::default() }
     }
 
-    fn objection(&self, pass: &Pass, disruption: &Disruption, swap: &Swap) -> Option<SwapEnd> {
+    fn objection(
+        &self,
+        pass: &Pass,
+        disruption: &Disruption,
+        replacement: &Replacement,
+    ) -> Option<SwapEnd> {
+        let swap = &replacement.swap;
         if !pass.settings.replacement.enabled {
             return Some(SwapEnd::Stopped(SwapWait::Off));
         }

@@ -19,10 +19,6 @@ use crate::{
 pub(in crate::disruption) struct Unneeded;
 
 impl Method for Unneeded {
-    fn reason(&self) -> DisruptionReason {
-        DisruptionReason::Underutilized
-    }
-
     fn propose<'s>(
         &mut self,
         scene: Scene,
@@ -33,15 +29,16 @@ impl Method for Unneeded {
         let proposal = |at: usize| {
             let candidate = &survey.unneeded[at];
             let (reason, wait) = (reason(candidate), timer(scene.pass, candidate));
-            under_way.hold(candidate.name()).is_none().then_some(ProposedRemoval {
-                candidate,
-                reason,
-                wait,
-            })
+            let is_taken = under_way.hold(candidate.name()).is_some()
+                || under_way.is_removing(candidate.name());
+            (!is_taken).then_some(ProposedRemoval { candidate, reason, wait })
         };
         let units = units(scene.pass, &survey.unneeded).into_iter();
         let removals = units.map(|unit| Vec::from_iter(unit.into_iter().filter_map(proposal)));
-        Proposals { removals: removals.filter(|it| !it.is_empty()).collect(), swaps: Vec::new() }
+        Proposals {
+            removals: removals.filter(|it| !it.is_empty()).collect(),
+            ..Proposals::default()
+        }
     }
 }
 

@@ -39,6 +39,10 @@ impl SimulationInputs {
         let mut shrink_limits = ShrinkLimits::new(pass, under_way);
         let old = || under_way.list.iter().flat_map(Disruption::waiting);
         old().filter_map(|name| pass.node(name)).for_each(|facts| shrink_limits.take(pass, facts));
+        let troubled = pass.inventory.troubles.iter().map(|it| &pass.inventory.nodes[it.node]);
+        let doomed = troubled
+            .filter(|it| it.state == NodeState::Doomed && !under_way.is_removing(&it.node.name));
+        doomed.for_each(|facts| shrink_limits.take(pass, facts));
         under_way.swaps().for_each(|(_, it)| shrink_limits.set_aside(pass, &it.swap));
         let held = old().chain(under_way.swaps().flat_map(|(_, it)| it.hosts()));
         Self {

@@ -52,9 +52,11 @@ impl Checker {
     pub(super) fn check_not_called_off(&self, pod: &PodKey, node: &NodeStory) -> Verdict {
         let lifted = self.disruptions.call_offs.lifted.get(&node.node.name).copied();
         let untainted = (!is_tainted(&node.node.marks)).then(|| lifted.unwrap_or_default());
+        // Only a pause stops the drain of a node that the cloud is taking.
+        let is_free = node.cause.is_none() || !self.scene.is_interrupted(node);
         let reasons = [
-            (node.exempt, "its node was annotated against removal"),
-            (untainted, "its node had no deletion taint"),
+            (node.exempt.filter(|_| is_free), "its node was annotated against removal"),
+            (untainted.filter(|_| is_free), "its node had no deletion taint"),
             (self.scene.paused, "scale-down was paused"),
         ];
         let first = reasons.into_iter().filter_map(|(since, why)| Some((since?, why))).min();

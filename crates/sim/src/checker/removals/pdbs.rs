@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use windlass_model::{ObjectKey, OrderedMap, OwnerKind, Pod, PodKey, Sym};
+use windlass_model::{ObjectKey, OrderedMap, OwnerKind, Pod, PodKey, Surge, Sym};
 
 use super::controller_key;
 use crate::{
@@ -34,7 +34,10 @@ impl Checker {
                 self.disruptions.pdbs.applied.insert(key.clone(), self.scene.now);
             }
             Fact::Marked(name, marks) if is_tainted(marks) && !was_tainted(name) => {
-                let pods = self.scene.pods_on(name).filter(|pod| !pod.is_node_bound());
+                let pods = self
+                    .scene
+                    .pods_on(name)
+                    .filter(|pod| !pod.is_node_bound() && pod.eviction.surge == Surge::No);
                 unspared.insert(name.clone(), pods.map(|pod| pod.key.clone()).collect());
             }
             Fact::Marked(name, marks) if !is_tainted(marks) => drop(unspared.swap_remove(name)),

@@ -3,13 +3,19 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use windlass_model::{
-    Group, Instance, Node, NodeMarks, OrderedMap, Pause, Pod, PodKey, Sym, names,
+    Group, Instance, InstanceState, Node, NodeMarks, OrderedMap, Pause, Pod, PodKey, Sym, Taint,
+    names,
 };
 
 use super::{GroupStory, NodeStory, PodStory, RemovalDecision, Scene, is_tainted, room_offered};
 use crate::{
     Fact, FaultKind, Write,
-    checker::{HOUR, knowledge::Knowledge, writes::Dealings},
+    checker::{
+        HOUR,
+        knowledge::Knowledge,
+        lifecycle::{Troubles, track_spell},
+        writes::Dealings,
+    },
 };
 
 /// Keeps the time since which something has been so. Tells whether it began or ended.
@@ -56,7 +62,18 @@ impl Scene {
             Fact::Removing(name) | Fact::Replacing(name) => {
                 if let Some(story) = self.nodes.get_mut(name) {
                     let for_swap = matches!(fact, Fact::Replacing(_));
-                    story.removal = Some(RemovalDecision { decided: now, for_swap });
+                    (story.removal, story.cause) =
+                        (Some(RemovalDecision { decided: now, for_swap }), None);
+                }
+            }
+            Fact::DrainCause(name, cause) => {
+                if let Some(story) = self.nodes.get_mut(name) {
+                    story.cause = Some(cause.clone());
+                }
+            }
+            Fact::Warned { node, kind, notice } => {
+                if let Some(story) = self.nodes.get_mut(node) {
+                    story.troubles.warnings.push((*kind, now.saturating_add(*notice)));
                 }
             }
             // Without the taint, a later autoscaler takes the cordon for the operator's.
@@ -162,6 +179,8 @@ impl Scene {
             last_progress: now,
             last_gain: now,
             removal: None,
+            cause: None,
+            troubles: Troubles::default(),
             past_pods: VecDeque::new(),
         });
         let arrives =
@@ -171,6 +190,13 @@ impl Scene {
         }
         story.node = node.clone();
         story.arrived |= arrives;
+        let troubles = &mut story.troubles;
+        track_spell(&mut troubles.down, !node.conditions.ready, now);
+        track_spell(&mut troubles.faulty, node.conditions.fault.is_some(), now);
+        if node.conditions.maintenance.is_some() || node.marks.taints.iter().any(Taint::marks_doom)
+        {
+            troubles.marked.get_or_insert(now);
+        }
         let is_set = |key| node.marks.annotations.get_str(key).is_some_and(|it| it == "true");
         let exempt = is_set(names::SCALE_DOWN_DISABLED) || is_set(names::DO_NOT_DISRUPT);
         track(&mut story.exempt, exempt, now);
@@ -221,7 +247,11 @@ impl Scene {
         if pod.termination.is_some() {
             self.end_stay(&pod.key);
         }
-        let before = self.pods.insert(pod.key.clone(), PodStory { pod: pod.clone(), ready, since });
+        let same = self.pods.get(&pod.key).filter(|story| story.ready == ready);
+        let ready_since = same.map_or(self.now, |story| story.ready_since);
+        let before = self
+            .pods
+            .insert(pod.key.clone(), PodStory { pod: pod.clone(), ready, ready_since, since });
         if let Some(before) = before.filter(|before| before.pod.node != pod.node) {
             self.remember_if_homeless(before.pod);
         }
@@ -263,6 +293,7 @@ impl Scene {
             group.live_count() < story.group.live_count()
                 && story.group.live().filter(is_lost).any(|it| self.node_of(it).is_none())
         });
+        let new_image = self.take_instances(group);
         let entry = self.groups.entry(group.id.clone());
         let index = entry.index();
         let story = entry.or_insert_with(|| GroupStory {
@@ -272,6 +303,7 @@ impl Scene {
             is_unmet: false,
             last_resize: None,
             last_removal: None,
+            new_image: None,
             unmet: None,
             launched: OrderedMap::default(),
             deaths: Vec::new(),
@@ -282,6 +314,7 @@ impl Scene {
         if story.group.desired != group.desired {
             story.last_resize = Some(self.now);
         }
+        story.new_image = story.new_image.max(new_image.then_some(self.now));
         if group.launch_failure.is_some() {
             story.last_failure = Some(self.now);
         }
@@ -295,6 +328,22 @@ impl Scene {
         story.group = group.clone();
         self.last_change = self.now;
         self.track_expectation(index);
+    }
+
+    /// Notes which nodes' instances are ending or outdated. Tells whether the group's image is new.
+    fn take_instances(&mut self, group: &Group) -> bool {
+        let is_ending = |it: &Instance| it.state == InstanceState::Deleting;
+        let of_note = group.instances.iter().filter(|it| it.outdated || is_ending(it));
+        let of_note: OrderedMap<_, _> =
+            of_note.filter_map(|it| Some((it.provider_id.as_ref()?, it))).collect();
+        for story in self.nodes.values_mut().take_while(|_| !of_note.is_empty()) {
+            if let Some(instance) = story.node.provider_id.as_ref().and_then(|id| of_note.get(id)) {
+                track(&mut story.troubles.ending, is_ending(instance), self.now);
+                track(&mut story.troubles.outdated, instance.outdated, self.now);
+            }
+        }
+        let machine = |group: &Group| group.template.as_ref().ok().map(|it| it.machine.clone());
+        self.groups.get(&group.id).is_some_and(|it| machine(&it.group) != machine(group))
     }
 
     fn track_expectation(&mut self, index: usize) {

@@ -9,6 +9,7 @@ use super::Cheaper;
 use crate::{
     disruption::{
         Scene, budgets,
+        node_budgets::NodeBudgets,
         under_way::{Disruption, Disruptions},
     },
     pass::Pass,
@@ -92,6 +93,10 @@ fn removals_wait(scene: Scene, under_way: &Disruptions, swap: &Swap, nodes: u32)
     budgets::cluster_wait(scene, under_way)
         .or_else(|| groups.find_map(|group| budgets::group_wait(scene, under_way, group)))
         .or(cap.map(Wait::HourlyCap))
+        .or_else(|| {
+            let old = swap.old.iter().map(|it| (DisruptionReason::Cheaper, &it.group));
+            NodeBudgets::new(scene.pass, under_way).check(old, nodes - swap.old.len() as u32).err()
+        })
         .or(never_drains.then_some(Wait::Parallelism))
 }
 

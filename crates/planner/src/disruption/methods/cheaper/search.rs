@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use windlass_fit::{NodeId, World};
 use windlass_model::{Interned, OrderedMap, OrderedSet, PodShape};
-use windlass_plan::{Blocker, Cost, Effort, OldNode, StepBudget, Swap, UnremovableReason};
+use windlass_plan::{
+    Blocker, Cost, DisruptionReason, Effort, OldNode, StepBudget, Swap, UnremovableReason,
+};
 
 use super::{
     Cheaper, gates,
@@ -16,6 +18,7 @@ use crate::{
         Scene,
         candidates::{self, Candidate},
         jobs::JobLosses,
+        node_budgets::NodeBudgets,
         pdbs::Pdbs,
         replacement::Replacement,
         shrink_limits::ShrinkLimits,
@@ -48,12 +51,7 @@ pub(super) struct Search<'a, 'w> {
     spares: Vec<&'a Candidate<'a>>,
     /// Nodes that an earlier swap moves pods to.
     hosts: OrderedSet<NodeId>,
-}
-
-pub(super) fn is_spare(unneeded: &Candidate) -> bool {
-    unneeded.is_empty()
-        && unneeded.facts.state == NodeState::Ready
-        && !unneeded.facts.node.marks.cordoned
+    node_budgets: NodeBudgets<'a>,
 }
 
 /// The unneeded nodes, but for zero-or-max groups that cannot go.
@@ -127,7 +125,7 @@ impl<'a, 'w> Search<'a, 'w> {
         let growth_limits = GrowthLimits::new(pass);
         let sells = |group: &usize| {
             let facts = &pass.inventory.groups[*group];
-            let is_steady = facts.current && !facts.surging;
+            let is_steady = facts.current && !facts.surging && facts.reclaimed.is_none();
             growth_limits.obstacle(pass, *group).is_none()
                 && is_steady
                 && !facts.group.options.zero_or_max
@@ -140,7 +138,7 @@ impl<'a, 'w> Search<'a, 'w> {
             under_way.list.iter().flat_map(|it| &it.nodes).map(|it| &it.node.name),
         );
         job_losses.add(pass.cluster, unneeded.iter().map(|it| it.name()));
-        let mut spares: Vec<_> = unneeded.iter().copied().filter(|it| is_spare(it)).collect();
+        let mut spares: Vec<_> = unneeded.iter().copied().filter(|it| it.is_spare()).collect();
         spares.retain(|it| !pass.inventory.groups[it.group].group.options.zero_or_max);
         spares.sort_by_key(|it| Reverse(it.facts.node.created));
         spares.truncate(MOST_SPARES);
@@ -162,6 +160,7 @@ impl<'a, 'w> Search<'a, 'w> {
             sellers,
             spares,
             hosts: OrderedSet::default(),
+            node_budgets: NodeBudgets::new(pass, under_way),
         }
     }
 
@@ -188,7 +187,7 @@ impl<'a, 'w> Search<'a, 'w> {
     fn remove(&mut self, unneeded: &[&Candidate], step_budget: StepBudget) {
         for candidate in unneeded {
             self.shrink_limits.take(self.pass, candidate.facts);
-            if !is_spare(candidate) && !step_budget.is_over(self.simulation.world()) {
+            if !candidate.is_spare() && !step_budget.is_over(self.simulation.world()) {
                 let _ = self.simulation.remove(candidate);
             }
         }
@@ -201,7 +200,11 @@ impl<'a, 'w> Search<'a, 'w> {
         in_vain: &mut Vec<Candidate<'c>>,
         failed_searches: &mut FailedSearchCache,
     ) -> Option<Swap> {
-        let (pass, most) = (self.pass, gates::most_old_nodes(self.pass));
+        let pass = self.pass;
+        let budget = self
+            .node_budgets
+            .most(DisruptionReason::Cheaper, &pass.inventory.groups[seed.group].group.id);
+        let most = gates::most_old_nodes(pass).min(budget.filter(|it| *it > 0).unwrap_or(u32::MAX));
         let standing = Standing::of(pass, seed.group);
         let (name, free) =
             (&seed.facts.node.name, self.simulation.world().free(seed.facts.id).clone());
@@ -358,6 +361,7 @@ impl<'a, 'w> Search<'a, 'w> {
             before: trial.before,
             after,
             preferred: rank > trial.standing.rank,
+            renewal: None,
         })
     }
 }
