@@ -141,6 +141,13 @@ fn pods_return_to_spot_only_with_replacement_and_that_costs_less() {
 }
 
 #[test]
+fn a_group_at_its_minimum_outlives_a_roll_a_warning_and_a_failed_gpu() {
+    let report = example("lifecycle", "");
+    assert_eq!((by_group(&report, "launched"), by_group(&report, "at_end")), (vec![5], vec![3]));
+    assert!(!times(&report, "starting a new pod for default/admin").is_empty());
+}
+
+#[test]
 fn the_same_seed_gives_the_same_bytes() {
     let run = |seed| printed(simulate(SMALL, &format!("--output=json --seed={seed}")));
     assert_eq!(run(1), run(1));

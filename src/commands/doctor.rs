@@ -10,7 +10,7 @@ use windlass_doctor::{ApiAccess, Evidence, LeaseHolder, diagnose};
 use windlass_engine::Cluster;
 use windlass_flags::{Flags, Split};
 use windlass_kube::{Config, Inspector, KubeCluster};
-use windlass_model::{Change, CloudError, CloudErrorKind, ClusterState, Kind, Timestamp};
+use windlass_model::{Change, CloudError, CloudErrorKind, ClusterState, Kind, Surge, Timestamp};
 
 use super::{controller::is_our_kind_of_identity, simulate::Output};
 use crate::{Failure, connect, terminal};
@@ -53,12 +53,14 @@ async fn gather(flags: &Flags) -> Result<Evidence, Failure> {
             Err(error) => (Err(error), Examination::default(), PriceSurvey::default()),
         }
     };
-    let ((listing, examination, survey), api) = tokio::join!(read_cloud, ask_api_server(flags));
+    let ((listing, examination, survey), inspector) =
+        tokio::join!(read_cloud, Inspector::connect(connect::cluster_config(flags)));
+    let inspector = inspector.map_err(|error| error.to_string());
 
     // With a name for it, watching would start the writer of the status ConfigMap.
     let config =
         Config { status_config_map: None, buffers: None, ..connect::cluster_config(flags) };
-    let port = match &api {
+    let port = match &inspector {
         Ok(_) => KubeCluster::connect(config).await.map_err(|error| error.to_string()),
         Err(why) => Err(why.clone()),
     };
@@ -68,11 +70,16 @@ async fn gather(flags: &Flags) -> Result<Evidence, Failure> {
     {
         settings = complete?;
     }
+    let cluster = match &port {
+        Ok(port) => read_cluster(port).await,
+        Err(why) => Err(why.clone()),
+    };
+    let api = match inspector {
+        Ok(inspector) => Ok(ask_api_server(flags, &inspector, cluster.as_ref().ok()).await),
+        Err(why) => Err(why),
+    };
     Ok(Evidence {
-        cluster: match &port {
-            Ok(port) => read_cluster(port).await,
-            Err(why) => Err(why.clone()),
-        },
+        cluster,
         time: Timestamp::now(),
         settings,
         leader_election: flags.election.enabled,
@@ -138,22 +145,27 @@ async fn list(cloud: &dyn Cloud) -> Result<Listing, CloudError> {
     Ok(all)
 }
 
-async fn ask_api_server(flags: &Flags) -> Result<ApiAccess, String> {
-    let inspector = Inspector::connect(connect::cluster_config(flags)).await;
-    let inspector = inspector.map_err(|error| error.to_string())?;
+async fn ask_api_server(
+    flags: &Flags,
+    inspector: &Inspector,
+    cluster: Option<&ClusterState>,
+) -> ApiAccess {
     let name = flags.election.lease_name.as_str();
     let acts = !flags.settings().planner.dry_run;
-    let (user, permissions, holder) = tokio::join!(
+    let (user, mut permissions, holder) = tokio::join!(
         inspector.user(),
         inspector.permissions(flags.election.enabled.then_some(name), acts),
         inspector.lease_holder(name),
     );
+    if acts && cluster.is_some_and(|it| it.pods().any(|pod| pod.eviction.surge != Surge::No)) {
+        permissions.extend(inspector.surge_permissions().await);
+    }
     let judge = |identity: String| LeaseHolder {
         is_windlass: is_our_kind_of_identity(&identity),
         identity,
     };
     let lease = holder.map(|holder| holder.map(judge)).map_err(|error| error.to_string());
-    Ok(ApiAccess { user, permissions, lease })
+    ApiAccess { user, permissions, lease }
 }
 
 async fn read_cluster(port: &KubeCluster) -> Result<ClusterState, String> {

@@ -192,10 +192,10 @@ impl Drain<'_> {
         let node = self.context.ports.cluster.read_node(&self.removal.node.name).await?;
         let why = if node.uid != self.removal.node.uid {
             return Err(ClusterError::NotFound.into());
-        } else if matches!(self.removal.forced, Some(Force::Interruption(_))) {
+        } else if let Some(annotation) = node.marks.removal_ban()
             // No annotation keeps the cloud from taking it.
-            return Ok(node);
-        } else if let Some(annotation) = node.marks.removal_ban() {
+            && !matches!(self.removal.forced, Some(Force::Interruption(_)))
+        {
             format!("it is annotated {annotation}")
         } else if node.marks.taint(names::DELETION_TAINT).is_none() {
             "someone lifted its deletion taint".into()

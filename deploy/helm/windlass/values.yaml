@@ -176,6 +176,8 @@ rbac:
   # When false, the service account is not made either.
   create: true
   annotations: {}
+  # Lets windlass patch pods, which Deployments with the annotation windlass/surge need.
+  surge: false
   # Added to the Role and the ClusterRole.
   additionalRules: []
   serviceAccount:

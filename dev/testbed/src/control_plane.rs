@@ -21,7 +21,8 @@ const ADMIN_TOKEN: &str = "testbed-admin";
 
 /// Without the node lifecycle controller, fake nodes need no heartbeats.
 const CONTROLLERS: &str = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,serviceaccount,\
-                           garbagecollector,podgc,persistentvolume-binder,pvc-protection,pv-protection";
+                           garbagecollector,podgc,persistentvolume-binder,pvc-protection,pv-protection,\
+                           taint-eviction-controller";
 
 /// etcd and an API server, and the other components once they are asked for. Dropping it stops them
 /// all.

@@ -38,3 +38,8 @@ pub(crate) fn merge(target: &mut Value, changes: Value) {
         other => *target = other,
     }
 }
+
+/// Whether a Service would send requests to the pod.
+pub fn is_serving(pod: &Value) -> bool {
+    is_ready(pod) && !is_terminating(pod)
+}

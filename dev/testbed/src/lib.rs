@@ -29,7 +29,7 @@ pub use control_plane::ControlPlane;
 pub use gce::Gce;
 pub use group::{Group, Machine};
 pub use isolation::{cloud_config_flag, isolated_command};
-pub use json::{items, name_of, text};
+pub use json::{is_serving, items, name_of, text};
 pub use kubelet::{Kubelet, Step};
 pub use nix::sys::signal::Signal;
 pub use port::Port;

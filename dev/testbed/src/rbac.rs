@@ -60,6 +60,7 @@ const BUFFERS: &[Rule] = &[
     (&["apps"], "deployments", "", "get"),
     (&["*"], "*/scale", "", "get"),
 ];
+const SURGE: &[Rule] = &[(&[""], "pods", "", "patch"), (&["apps"], "deployments", "", "get")];
 
 /// Creates the ServiceAccount and returns a token for it.
 pub(crate) fn install(client: &Client) -> Result<String> {
@@ -83,6 +84,10 @@ pub(crate) fn grant_optional_kinds(client: &Client) -> Result<()> {
 
 pub(crate) fn grant_buffers(client: &Client) -> Result<()> {
     grant(client, "capacity-buffers", None, BUFFERS)
+}
+
+pub(crate) fn grant_surge(client: &Client) -> Result<()> {
+    grant(client, "surge", None, SURGE)
 }
 
 fn grant(client: &Client, name: &str, namespace: Option<&str>, rules: &[Rule]) -> Result<()> {

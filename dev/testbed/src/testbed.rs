@@ -17,7 +17,7 @@ use crate::cloud::Cloud;
 use crate::control_plane::ControlPlane;
 use crate::group::Group;
 use crate::isolation::{cloud_config_flag, confined_command};
-use crate::json::{is_daemon, is_ready, is_terminating, items, name_of, text};
+use crate::json::{is_daemon, is_serving, items, name_of, text};
 use crate::kubelet::{Kubelet, is_starting};
 use crate::provider::Provider;
 use crate::proxy::RefusingProxy;
@@ -132,6 +132,10 @@ impl<P: Provider> Testbed<P> {
         rbac::grant_buffers(self.client())
     }
 
+    pub fn grant_surge(&self) -> Result<()> {
+        rbac::grant_surge(self.client())
+    }
+
     pub fn deploy(&self, workload: &Workload) -> Result<()> {
         self.client().create(&workload.deployment()).map(drop)
     }
@@ -170,8 +174,7 @@ impl<P: Provider> Testbed<P> {
     /// Whether every replica is bound and Ready.
     pub fn runs(&self, workload: &Workload) -> Result<bool> {
         let pods = self.pods(workload)?;
-        Ok(pods.iter().filter(|pod| is_ready(pod) && !is_terminating(pod)).count()
-            == workload.replicas)
+        Ok(pods.iter().filter(|pod| is_serving(pod)).count() == workload.replicas)
     }
 
     pub fn nodes(&self) -> Result<Vec<Value>> {

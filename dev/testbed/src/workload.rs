@@ -54,6 +54,17 @@ impl Workload {
         deployment
     }
 
+    /// A PodDisruptionBudget for its pods, with `limit` as in `{"minAvailable": 1}`.
+    pub fn budget(&self, mut limit: Value) -> Value {
+        limit["selector"] = json!({"matchLabels": {"app": self.name}});
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": self.name, "namespace": self.namespace},
+            "spec": limit,
+        })
+    }
+
     /// The same pod on every node, whatever the number of replicas.
     pub fn daemon_set(&self) -> Value {
         self.manifest("DaemonSet")

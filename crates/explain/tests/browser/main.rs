@@ -132,6 +132,23 @@ fn buffers_get_a_section_once_there_are_some() -> Result<()> {
 }
 
 #[test]
+fn nodes_to_replace_get_a_section_once_there_are_some() -> Result<()> {
+    let mut site = workers(2)?;
+    let mut tab = Tab::open(&site.url)?;
+    tab.wait_for_text("#map", "workers")?;
+    assert_eq!(tab.eval("upkeep.checkVisibility()")?, false);
+
+    site.group.instances[0].outdated = true;
+    let mut doomed = fixtures::node("node-2", "cpu=4");
+    doomed.conditions.maintenance = Some("VMEventScheduled");
+    site.cluster.put(doomed.into());
+    site.pass();
+    tab.wait_for_text("#lifecycle", "marked VMEventScheduled")?;
+    tab.click("a.tile[data-key=node-1]")?;
+    tab.wait_for_text("#sheet", "set --replace-outdated-nodes")
+}
+
+#[test]
 fn it_works_by_keyboard_and_in_both_themes() -> Result<()> {
     let mut site = workers(3)?;
     let mut tab = Tab::open(&site.url)?;

@@ -18,6 +18,8 @@ pub struct Rule<'a> {
     name: Option<&'a str>,
     optional: bool,
     loss: &'a str,
+    /// The chart grants it only with this value.
+    chart_value: Option<&'a str>,
 }
 
 pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec<Rule<'a>> {
@@ -90,6 +92,24 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
     rules
 }
 
+pub fn for_surge() -> [Rule<'static>; 4] {
+    let loss = "pods with windlass/surge cannot surge, and keep their nodes";
+    [
+        ("patch", "", "pods"),
+        ("list", "", "services"),
+        ("get", "apps", "deployments"),
+        ("get", "apps", "replicasets"),
+    ]
+    .map(|(verb, group, resource)| Rule {
+        verb,
+        group,
+        resource,
+        loss,
+        chart_value: Some("rbac.surge"),
+        ..Rule::default()
+    })
+}
+
 impl Rule<'_> {
     pub fn attributes(&self) -> Value {
         let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource, ""));
@@ -106,8 +126,10 @@ impl Rule<'_> {
     pub fn denied(&self) -> Access {
         let Self { verb, group, resource, .. } = self;
         let role = if self.namespace.is_some() { "Role" } else { "ClusterRole" };
+        let by_chart =
+            self.chart_value.map(|it| format!("set the chart value {it}, or ")).unwrap_or_default();
         let fix = format!(
-            "add {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}} to the \
+            "{by_chart}add {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}} to the \
              autoscaler's {role}"
         );
         Access::Denied { needed: !self.optional, loss: self.loss.into(), fix }

@@ -35,6 +35,24 @@ fn a_node_without_allocatable_offers_the_capacity_that_the_scheduler_counts() {
 }
 
 #[test]
+fn a_nodes_faults_and_maintenance_are_read_from_its_conditions() {
+    let read = |kind: &str, status: &str, message: &str| {
+        let condition = json!({"type": kind, "status": status, "message": message});
+        let manifest = json!({"status": {"conditions": [condition]}});
+        let it = unwrap!(Node, understood(Kind::Node, manifest)).conditions.clone();
+        it.fault.map(|(fault, _)| fault.condition).or(it.maintenance)
+    };
+    for (kind, bad, good) in [
+        ("AcceleratedHardwareReady", "False", "True"),
+        ("KernelDeadlock", "True", "False"),
+        ("VMEventScheduled", "True", "False"),
+    ] {
+        assert_eq!([bad, good, "Unknown"].map(|it| read(kind, it, "")), [Some(kind), None, None]);
+    }
+    assert_eq!(read("VMEventScheduled", "True", "Freeze Scheduled: a host update"), None);
+}
+
+#[test]
 fn a_node_that_is_not_fully_understood_is_never_removed() {
     let decoded = decode(Kind::Node, json!({"spec": {"taints": [{"key": "a", "effect": "New"}]}}));
     assert_eq!(problem_path(&decoded), "spec.taints[0].effect");

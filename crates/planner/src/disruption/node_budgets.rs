@@ -1,7 +1,7 @@
 //! What `--disruption-budget` still allows.
 
 use rustc_hash::FxHashSet;
-use windlass_model::GroupId;
+use windlass_model::{GroupId, names};
 use windlass_plan::{Budget, DisruptionReason, Wait};
 
 use super::under_way::Disruptions;
@@ -30,9 +30,11 @@ impl<'a> NodeBudgets<'a> {
                 !matches!(it.state, NodeState::Starting | NodeState::Suspended)
                     && !new.contains(&it.node.name)
             });
-            let used = nodes
-                .clone()
-                .filter(|it| it.state != NodeState::Ready || going.contains(&it.node.name));
+            let used = nodes.clone().filter(|it| {
+                it.state != NodeState::Ready
+                    || going.contains(&it.node.name)
+                    || it.node.marks.taint(names::DELETION_TAINT).is_some()
+            });
             InForce {
                 budget,
                 used: used.count() as u32,

@@ -109,7 +109,10 @@ impl Checker {
     /// A node with some of a buffer's room may go only if the others have all of it.
     pub(super) fn check_room_kept(&self, name: &Sym, marks: &NodeMarks) -> Verdict {
         let scene = &self.scene;
-        let begins = |it: &&NodeStory| is_tainted(marks) && !is_tainted(&it.node.marks);
+        // A doomed node's room is lost whatever the autoscaler does.
+        let begins = |it: &&NodeStory| {
+            is_tainted(marks) && !is_tainted(&it.node.marks) && !scene.is_doomed(it)
+        };
         let Some(NodeStory { node, removal, .. }) = scene.nodes.get(name).filter(begins) else {
             return Ok(());
         };

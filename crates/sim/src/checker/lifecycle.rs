@@ -207,7 +207,11 @@ impl Checker {
             let is_going = |it: &&NodeStory| {
                 let is_ours = it.removal_taken_up() >= Some(scene.started)
                     || scene.swaps.replaces(&it.node.name);
-                it.troubles.ending.is_none() && (is_ours || names.contains(&it.node.name))
+                // No budget holds back an interruption or a repair that comes just afterwards.
+                let came_later = it.cause.as_ref().is_some_and(|it| !it.reason().is_voluntary())
+                    && scene.is_recent(it.removal.map(|it| it.decided), SLACK * 2);
+                it.troubles.ending.is_none()
+                    && ((is_ours && !came_later) || names.contains(&it.node.name))
             };
             if !nodes.clone().any(|it| names.contains(&it.node.name) && it.node.conditions.ready) {
                 return Ok(());
@@ -276,12 +280,11 @@ impl Checker {
     /// As a pod is evicted.
     pub(super) fn check_gentle_eviction(&self, pod: &Pod, story: &NodeStory) -> Verdict {
         let (scene, name) = (&self.scene, &story.node.name);
-        if let Some(marked) = story.troubles.marked.filter(|at| scene.now - *at < DOOM_TIME) {
-            let began = story.removal.map_or(scene.now, |it| scene.seen_at(it.decided));
-            self.require(began <= marked, Rule::OneDrainer, || {
-                format!("{} is evicted from {name}, which another system drains", pod.key)
-            })?;
-        }
+        let marked = story.troubles.marked.filter(|at| scene.now - *at < DOOM_TIME);
+        let began = story.removal.map_or(scene.now, |it| scene.seen_at(it.decided));
+        self.require(marked.is_none_or(|at| began <= at), Rule::OneDrainer, || {
+            format!("{} is evicted from {name}, which another system drains", pod.key)
+        })?;
         let is_ready = scene.pods.get(&pod.key).is_some_and(|it| it.ready);
         let began = story.tainted.unwrap_or_default();
         let was_ready = scene.pods.get(&pod.key).is_some_and(|it| it.ready_since <= began)

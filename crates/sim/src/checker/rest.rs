@@ -200,6 +200,7 @@ impl Checker {
         };
         let what = if marks.taint(names::CANDIDATE_TAINT).is_some()
             && !self.scene.pods_on(&story.node.name).any(is_finishing)
+            && story.troubles.warnings.is_empty()
         {
             "is marked as unneeded, and stays"
         } else if self.is_idle(story, group) {

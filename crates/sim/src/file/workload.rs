@@ -133,7 +133,7 @@ fn describe(mut workload: Workload, manifest: &Field<'_>) -> Result<Workload> {
 }
 
 fn check_annotations(holder: &Field<'_>) -> Result<()> {
-    const KNOWN: [&str; 3] = [RUN_TIME, READY_AFTER, STOP_AFTER];
+    const KNOWN: [&str; 4] = [RUN_TIME, READY_AFTER, STOP_AFTER, windlass_model::names::SURGE];
     let Some(annotations) = holder.find(&["metadata", "annotations"]) else { return Ok(()) };
     let mut keys = annotations.node.entries().iter().map(|(key, _)| key.as_ref());
     match keys.find(|key| key.starts_with("windlass/") && !KNOWN.contains(key)) {

@@ -24,7 +24,6 @@ fn fields_of_a_pod() {
         ("resourceClaims: [{name: gpu}]", "resourceClaims"),
         ("readinessGates: [{conditionType: a}]", "readinessGates"),
         ("nodeName: workers-1", "nodeName in a template"),
-        ("tolerations: [{operator: Exists, tolerationSeconds: 5}]", "tolerationSeconds"),
         ("topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]", "whenUnsatisfiable"),
         (&format!("affinity: {{podAntiAffinity: {{{PREFERRED}: [{{weight: 1}}]}}}}"), PREFERRED),
     ] {
@@ -71,11 +70,10 @@ fn fields_of_other_kinds() {
 fn a_snapshot_gets_the_note_too() {
     let pod = serde_json::json!({"kind": "Pod", "metadata": {"name": "a"}, "spec": {
         "runtimeClassName": "gvisor", "preemptionPolicy": "PreemptLowerPriority",
-        "tolerations": [{"operator": "Exists", "tolerationSeconds": 300}],
     }});
     let mut snapshot = windlass_sim::Snapshot::new(Default::default(), None, &[], &[]);
     snapshot.add(windlass_model::Kind::Pod, pod);
     let text = snapshot.into_text();
-    assert!(!text.contains("tolerationSeconds"), "{text}");
+    assert!(!text.contains("preemptionPolicy"), "{text}");
     assert!(read(text).notes.concat().ends_with("not simulated: runtimeClassName"));
 }

@@ -32,7 +32,8 @@ fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
     let wanted = "api_errors clock_jumps damaged_states eviction_calls failed_group_reads \
         failed_launches failed_state_calls grow_calls hung_calls instances_never_joined kills \
         lease_losses lost_replies outside_resizes remove_calls spot_reclaims stale_reads \
-        state_writes throttled_calls unready_nodes watch_gaps withdraw_calls";
+        state_writes throttled_calls unready_nodes watch_gaps withdraw_calls interruptions \
+        node_conditions renewals_done zonal_shifts";
     let missing: Vec<_> = wanted.split(' ').filter(|name| !seen.contains(name)).collect();
     assert_eq!(missing, [""; 0], "the runs must not be idle");
 }

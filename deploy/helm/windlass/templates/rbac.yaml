@@ -61,6 +61,17 @@ rules:
     verbs: [create]
   {{- end }}
   {{- end }}
+  {{- if .Values.rbac.surge }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [get]
+  {{- end }}
   {{- with .Values.rbac.additionalRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -27,8 +27,9 @@ impl Dice {
         settings.has_interruption_queue = !self.one_in(4);
         lifecycle.replace_outdated = !self.one_in(5);
         lifecycle.replace_on_rebalance = self.one_in(2);
-        // The first nodes are an hour old.
-        lifecycle.max_node_age = self.one_in(6).then(|| minutes(self.pick(&[70, 80])));
+        // The first nodes are an hour old. Under an hourly cap, expiry would never pause.
+        let expires = self.one_in(6) && settings.planner.scale_down.max_removals_per_hour.is_none();
+        lifecycle.max_node_age = expires.then(|| minutes(self.pick(&[70, 80])));
         lifecycle.deadline = self.one_in(4).then(|| minutes(self.pick(&[2, 10])));
         lifecycle
             .budgets

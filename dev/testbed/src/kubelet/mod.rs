@@ -2,6 +2,7 @@
 //! pods.
 
 mod objects;
+mod pods;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,14 +11,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use self::objects::GPU;
 pub(crate) use self::objects::is_starting;
+use self::pods::Pods;
 use crate::client::Client;
-use crate::json::{is_daemon, is_ready, is_terminating, items, name_of, text};
+use crate::json::{is_ready, name_of};
 use crate::lock;
 use crate::provider::{Host, Provider};
 
@@ -30,6 +31,8 @@ pub enum Step {
     Boot,
     /// A Ready Node advertises its GPUs.
     DevicePlugin,
+    /// A bound pod turns ready.
+    PodStart,
     /// A deleted pod exits before its grace period is over.
     PodExit,
 }
@@ -37,11 +40,15 @@ pub enum Step {
 #[derive(Default)]
 struct Shared {
     held: BTreeSet<Step>,
+    delays: BTreeMap<Step, Duration>,
+    /// The Nodes whose kubelet is down.
+    dead: BTreeSet<String>,
     lost_pods: BTreeSet<String>,
     last_error: Option<String>,
 }
 
 pub struct Kubelet {
+    client: Client,
     shared: Arc<Mutex<Shared>>,
     stop: mpsc::Sender<()>,
     thread: Option<JoinHandle<()>>,
@@ -50,18 +57,46 @@ pub struct Kubelet {
 impl Kubelet {
     pub(crate) fn start(client: Client, cloud: Arc<impl Provider>) -> Self {
         let shared = Arc::<Mutex<Shared>>::default();
-        let mut machines =
-            Machines { client, cloud, shared: shared.clone(), launched: BTreeMap::new() };
+        let mut machines = Machines {
+            client: client.clone(),
+            cloud,
+            pods: Pods::new(client.clone(), shared.clone()),
+            shared: shared.clone(),
+            launched: BTreeMap::new(),
+        };
+        Self::run(client, shared, move || machines.tick())
+    }
+
+    /// For Nodes that another program makes and deletes. They turn Ready as soon as they appear.
+    pub fn for_any_node(client: &Client) -> Self {
+        let (shared, api) = (Arc::<Mutex<Shared>>::default(), client.clone());
+        let mut pods = Pods::new(client.clone(), shared.clone());
+        Self::run(client.clone(), shared, move || {
+            let nodes = api.list("/api/v1/nodes")?;
+            for node in nodes.iter().filter(|it| !is_ready(it)) {
+                let path = format!("/api/v1/nodes/{}/status", name_of(node));
+                api.patch(&path, &objects::readiness("True"))?;
+            }
+            pods.tick(|name| nodes.iter().any(|it| it["metadata"]["name"] == name))
+        })
+    }
+
+    fn run(
+        client: Client,
+        shared: Arc<Mutex<Shared>>,
+        mut tick: impl FnMut() -> Result<()> + Send + 'static,
+    ) -> Self {
+        let errors = shared.clone();
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 // Conflicts and an API server that is down are ordinary. The next tick tries again.
-                if let Err(error) = machines.tick() {
-                    lock(&machines.shared).last_error = Some(format!("{error:#}"));
+                if let Err(error) = tick() {
+                    lock(&errors).last_error = Some(format!("{error:#}"));
                 }
             }
         });
-        Self { shared, stop, thread: Some(thread) }
+        Self { client, shared, stop, thread: Some(thread) }
     }
 
     pub fn hold(&self, step: Step) {
@@ -70,6 +105,24 @@ impl Kubelet {
 
     pub fn release(&self, step: Step) {
         lock(&self.shared).held.remove(&step);
+    }
+
+    /// How long each pod takes to turn ready, and to exit. Both are zero at first.
+    pub fn set_pod_times(&self, start: Duration, exit: Duration) {
+        lock(&self.shared).delays = [(Step::PodStart, start), (Step::PodExit, exit)].into();
+    }
+
+    /// Stops one machine's kubelet for good, and marks its Node and pods as the node lifecycle
+    /// controller would.
+    pub fn kill(&self, node: &str) -> Result<()> {
+        lock(&self.shared).dead.insert(node.to_owned());
+        let path = format!("/api/v1/nodes/{node}");
+        self.client.patch(&format!("{path}/status"), &objects::readiness("Unknown"))?;
+        for pod in self.client.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName={node}"))? {
+            self.client
+                .patch(&format!("{}/status", pods::path(&pod)), &objects::readiness("False"))?;
+        }
+        self.client.patch(&path, &objects::unreachable()).map(drop)
     }
 
     /// Pods, other than a DaemonSet's, that were still on a machine when it was terminated.
@@ -91,6 +144,7 @@ impl Drop for Kubelet {
 struct Machines<P> {
     client: Client,
     cloud: Arc<P>,
+    pods: Pods,
     shared: Arc<Mutex<Shared>>,
     launched: BTreeMap<String, Instant>,
 }
@@ -100,9 +154,7 @@ impl<P: Provider> Machines<P> {
         // Instances first: a pod listed after its instance went was there when it went.
         let fleet = self.cloud.fleet();
         let nodes = self.client.list("/api/v1/nodes")?;
-        for pod in self.client.list("/api/v1/pods?fieldSelector=spec.nodeName!=")? {
-            self.tend_pod(&pod, fleet.contains_key(&text(&pod["spec"]["nodeName"])))?;
-        }
+        self.pods.tick(|node| fleet.contains_key(node))?;
         for gone in nodes.iter().map(name_of).filter(|name| !fleet.contains_key(name)) {
             self.client.send(
                 Method::DELETE,
@@ -113,6 +165,7 @@ impl<P: Provider> Machines<P> {
         }
         for (instance, host) in &fleet {
             match nodes.iter().find(|node| node["metadata"]["name"] == **instance) {
+                Some(_) if lock(&self.shared).dead.contains(instance) => {}
                 Some(node) => self.tend_node(node, host)?,
                 None => self.boot(instance, host)?,
             }
@@ -143,8 +196,7 @@ impl<P: Provider> Machines<P> {
                 "/apis/storage.k8s.io/v1/csinodes",
                 Some(&objects::csi_node(&name, host)),
             )?;
-            let ready = json!({"status": {"conditions": [objects::ready_condition("True")]}});
-            let node = self.client.patch(&status_path, &ready)?;
+            let node = self.client.patch(&status_path, &objects::readiness("True"))?;
             self.client.patch(&path, &objects::started(&node, host))?;
         } else if is_starting(node) {
             self.client.patch(&path, &objects::started(node, host))?;
@@ -157,39 +209,5 @@ impl<P: Provider> Machines<P> {
                 .patch(&status_path, &json!({"status": {"capacity": gpus, "allocatable": gpus}}))?;
         }
         Ok(())
-    }
-
-    fn tend_pod(&self, pod: &Value, machine_exists: bool) -> Result<()> {
-        let path = format!(
-            "/api/v1/namespaces/{}/pods/{}",
-            text(&pod["metadata"]["namespace"]),
-            name_of(pod)
-        );
-        let has_ended = pod["status"]["phase"] == "Failed";
-        if !machine_exists && !is_daemon(pod) && !has_ended {
-            lock(&self.shared).lost_pods.insert(name_of(pod));
-        }
-        if !machine_exists || self.has_exited(pod)? {
-            // A Job may keep its finalizer on a pod until the kubelet has reported a final phase.
-            if !has_ended && items(&pod["metadata"]["finalizers"]).next().is_some() {
-                let failed = json!({"status": {"phase": "Failed"}});
-                self.client.patch(&format!("{path}/status"), &failed)?;
-            }
-            self.client.delete(&format!("{path}?gracePeriodSeconds=0"))?;
-        } else if pod["status"]["phase"] == "Pending" {
-            let mut conditions: Vec<_> = items(&pod["status"]["conditions"]).cloned().collect();
-            conditions.push(objects::ready_condition("True"));
-            let status = json!({"status": {"phase": "Running", "conditions": conditions}});
-            self.client.patch(&format!("{path}/status"), &status)?;
-        }
-        Ok(())
-    }
-
-    fn has_exited(&self, pod: &Value) -> Result<bool> {
-        if !is_terminating(pod) {
-            return Ok(false);
-        }
-        let killed_at: Timestamp = text(&pod["metadata"]["deletionTimestamp"]).parse()?;
-        Ok(self.allows(Step::PodExit) || killed_at <= Timestamp::now())
     }
 }

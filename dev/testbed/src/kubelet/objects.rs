@@ -68,3 +68,14 @@ pub(super) fn started(node: &Value, host: &Host) -> Value {
 pub(super) fn ready_condition(status: &str) -> Value {
     json!({"type": "Ready", "status": status, "lastTransitionTime": format!("{:.0}", Timestamp::now())})
 }
+
+/// The patch that sets a Node's or a pod's Ready condition.
+pub(super) fn readiness(status: &str) -> Value {
+    json!({"status": {"conditions": [ready_condition(status)]}})
+}
+
+pub(super) fn unreachable() -> Value {
+    let now = format!("{:.0}", Timestamp::now());
+    let taint = |effect| json!({"key": "node.kubernetes.io/unreachable", "effect": effect, "timeAdded": now});
+    json!({"spec": {"taints": [taint("NoSchedule"), taint("NoExecute")]}})
+}

@@ -92,6 +92,16 @@ fn the_component_for_buffers_grants_what_the_chart_does_and_neither_may_create_p
 }
 
 #[test]
+fn the_component_for_surge_grants_what_the_chart_does_and_only_when_asked() -> Result<()> {
+    let rules = |it: Manifests| anyhow::Ok(it.get("ClusterRole")?["rules"].clone());
+    let chart = |surge| rules(render::example("aws-irsa", &json!({"rbac": {"surge": surge}}))?);
+    assert_eq!(rules(render::kustomize("deploy/kustomize/examples/surge")?)?, chart(true)?);
+    assert!(chart(true)?.to_string().contains("patch"));
+    assert!(!chart(false)?.to_string().contains("patch"));
+    Ok(())
+}
+
+#[test]
 fn the_argo_project_allows_all_that_its_application_syncs() -> Result<()> {
     let project: Value = serde_saphyr::from_str(&read("deploy/argocd/project.yaml")?)?;
     let application: Value = serde_saphyr::from_str(&read("deploy/argocd/application.yaml")?)?;

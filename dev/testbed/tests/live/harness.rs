@@ -7,7 +7,7 @@ use windlass_testbed::{
 
 use crate::pool;
 
-fn call(cloud: &Cloud, form: &str) -> Result<(StatusCode, String)> {
+pub fn call(cloud: &Cloud, form: &str) -> Result<(StatusCode, String)> {
     let http = reqwest::blocking::Client::builder().no_proxy().timeout(None).build()?;
     let response = http.post(cloud.url()).body(format!("Action={form}")).send()?;
     Ok((response.status(), response.text()?))

@@ -7,6 +7,7 @@ mod evictions;
 mod explain;
 mod failures;
 mod harness;
+mod lifecycle;
 mod operating;
 mod original;
 mod prices;
@@ -17,6 +18,7 @@ mod restarts;
 mod scale_down;
 mod scale_up;
 mod snapshot;
+mod surge;
 mod takeover;
 
 use anyhow::Result;
@@ -69,6 +71,10 @@ fn is_closed(node: &Value) -> bool {
     node["spec"]["unschedulable"] == true
         || items(&node["spec"]["taints"])
             .any(|taint| taint["key"] == "ToBeDeletedByClusterAutoscaler")
+}
+
+fn has_event(bed: &Testbed<impl Provider>, reason: &str) -> Result<bool> {
+    Ok(bed.client().list("/api/v1/events")?.iter().any(|it| it["reason"] == reason))
 }
 
 fn set_priorities(bed: &Testbed<impl Provider>, priorities: &str) -> Result<()> {

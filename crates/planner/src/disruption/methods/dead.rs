@@ -1,7 +1,7 @@
 //! Repair of nodes whose kubelet is down. No new node is waited for: their pods have room already,
 //! and a StatefulSet makes its pod again only once the old node has gone.
 
-use windlass_plan::{Cause, Force, LifecycleWait, Removal, Wait};
+use windlass_plan::{Cause, Force, LifecycleWait, Removal, UnremovableReason, Wait};
 
 use super::{Method, Proposals};
 use crate::{
@@ -55,6 +55,9 @@ fn removal(
         return Err(LifecycleWait::Draining);
     }
     repair::check(pass, under_way, trouble)?;
+    if let Some(pod) = scene.expected.awaited.get(&facts.id) {
+        return Err(LifecycleWait::Held(UnremovableReason::Awaited(pod.clone())));
+    }
     // A pod that tolerates the node's loss for longer may still be running, and keeps its say.
     let is_lost = pass.tenants(facts).all(|pod| is_given_up(pod, facts, trouble, &pass.timers));
     let candidate = match is_lost {

@@ -6,6 +6,7 @@ use windlass_model::{
     Group, Instance, InstanceState, Node, NodeMarks, OrderedMap, Pause, Pod, PodKey, Sym, Taint,
     names,
 };
+use windlass_plan::Cause;
 
 use super::{GroupStory, NodeStory, PodStory, RemovalDecision, Scene, is_tainted, room_offered};
 use crate::{
@@ -67,6 +68,9 @@ impl Scene {
                 }
             }
             Fact::DrainCause(name, cause) => {
+                // It counts as a removal also if it is the cloud that ends the instance.
+                self.cut_short
+                    .extend(matches!(cause, Cause::Notice(_) | Cause::Terminating).then_some(now));
                 if let Some(story) = self.nodes.get_mut(name) {
                     story.cause = Some(cause.clone());
                 }
