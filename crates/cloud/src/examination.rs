@@ -1,7 +1,8 @@
 //! What only a provider can tell about a set-up. These are facts; `doctor` judges them.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use windlass_model::{CloudError, GroupId, Sym};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,8 @@ pub enum Access {
 }
 
 /// A group that is not managed, and was perhaps meant to be.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
+#[display("{group} is not managed: {why}")]
 pub struct NearMiss {
     pub group: GroupId,
     /// Such as `it lacks the tag KEY`.
@@ -69,10 +71,4 @@ pub struct PastFailure {
     pub error: CloudError,
     /// A launch is known to have worked since.
     pub overcome: bool,
-}
-
-impl fmt::Display for NearMiss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is not managed: {}", self.group, self.why)
-    }
 }

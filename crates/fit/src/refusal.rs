@@ -2,7 +2,10 @@
 
 mod text;
 
-use windlass_model::{HostPort, PodKey, Requirement, Resource, Sym, Taint, Unevaluated};
+use derive_more::Display;
+use windlass_model::{Amount, HostPort, PodKey, Requirement, Resource, Sym, Taint, Unevaluated};
+
+use self::text::{any_of, count_pods, lacks_affinity, lacks_resource, port_name};
 
 /// How long a refusal lasts if nodes, and pods that fit, are only ever added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,110 +22,99 @@ pub enum Verdict {
 }
 
 /// Displays as a clause whose subject is the pod: "wants 6 cpu, and 3.8 is free".
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum Refusal {
+    #[display("uses {_0}, which windlass cannot evaluate")]
     Unevaluated(Unevaluated),
+    #[display("cannot use a node that is being removed")]
     NodeRemoved,
     /// A claim keeps the pod off every node.
-    Pvc {
-        claim: Sym,
-        problem: ClaimProblem,
-    },
-    NodeSelector {
-        unmet: Requirement,
-        found: Option<Sym>,
-    },
+    #[display("needs the claim {claim}, which {problem}")]
+    Pvc { claim: Sym, problem: ClaimProblem },
+    #[display("needs the label {unmet}, {}", match found {
+        Some(found) => format!("and the node has {}={found}", unmet.key),
+        None => "which the node lacks".into(),
+    })]
+    NodeSelector { unmet: Requirement, found: Option<Sym> },
     /// `unmet` has one requirement from each term.
-    NodeAffinity {
-        unmet: Vec<Requirement>,
-    },
+    #[display("has node affinity for {}", any_of(unmet))]
+    NodeAffinity { unmet: Vec<Requirement> },
+    #[display("does not tolerate the taint {_0}")]
     Taint(Taint),
+    #[display("cannot use a cordoned node")]
     Cordoned,
-    VolumeAffinity {
-        volume: Sym,
-        unmet: Vec<Requirement>,
-    },
-    /// The claim is being provisioned for another node.
+    #[display("uses the volume {volume}, which needs {}", any_of(unmet))]
+    VolumeAffinity { volume: Sym, unmet: Vec<Requirement> },
+    #[display("needs the claim {_0}, which is being provisioned for another node")]
     ClaimPinned(Sym),
-    NoFreeVolume {
-        claim: Sym,
-        class: Sym,
-    },
-    TopologyNotAllowed {
-        claim: Sym,
-        class: Sym,
-    },
-    StorageCapacity {
-        claim: Sym,
-        wants: i64,
-        largest: i64,
-    },
-    VolumeZone {
-        volume: Sym,
-        wanted: Sym,
-        found: Option<Sym>,
-    },
-    Insufficient {
-        resource: Resource,
-        wants: i64,
-        free: i64,
-        allocatable: i64,
-    },
-    PortTaken {
-        port: HostPort,
-        by: PodKey,
-    },
-    DiskTaken {
-        disk: Sym,
-        by: PodKey,
-    },
-    /// Another pod uses this ReadWriteOncePod claim.
+    #[display(
+        "needs a volume for the claim {claim}, and the class {class} has no free one that suits \
+         it here and no provisioner"
+    )]
+    NoFreeVolume { claim: Sym, class: Sym },
+    #[display(
+        "needs a volume for the claim {claim}, and the allowedTopologies of the class {class} \
+         leave out the node"
+    )]
+    TopologyNotAllowed { claim: Sym, class: Sym },
+    #[display(
+        "wants {} for the claim {claim}, and the driver reports room for {} here",
+        Amount(&Resource::EphemeralStorage, *wants),
+        Amount(&Resource::EphemeralStorage, *largest)
+    )]
+    StorageCapacity { claim: Sym, wants: i64, largest: i64 },
+    #[display("uses the volume {volume} in {wanted}, and the node {}", match found {
+        Some(found) => format!("is in {found}"),
+        None => "lacks that label".into(),
+    })]
+    VolumeZone { volume: Sym, wanted: Sym, found: Option<Sym> },
+    #[display("{}", lacks_resource(resource, *wants, *free, *allocatable))]
+    Insufficient { resource: Resource, wants: i64, free: i64, allocatable: i64 },
+    #[display("wants the host port {}, which {by} uses", port_name(port))]
+    PortTaken { port: HostPort, by: PodKey },
+    #[display("wants the disk {disk}, which {by} uses")]
+    DiskTaken { disk: Sym, by: PodKey },
+    #[display("needs the ReadWriteOncePod claim {_0}, which another pod uses")]
     ClaimInUse(Sym),
-    AttachLimit {
-        driver: Sym,
-        wants: u32,
-        used: u32,
-        limit: u32,
-    },
-    AntiAffinity {
-        key: Sym,
-        domain: Sym,
-        pods: u32,
-    },
-    OthersAntiAffinity {
-        key: Sym,
-        domain: Sym,
-        pods: u32,
-    },
+    #[display(
+        "would attach {wants} more of {driver}'s volumes, and {used} of {limit} are attached"
+    )]
+    AttachLimit { driver: Sym, wants: u32, used: u32, limit: u32 },
+    #[display("has anti-affinity to {} in {key}={domain}", count_pods(*pods))]
+    AntiAffinity { key: Sym, domain: Sym, pods: u32 },
+    #[display("is kept out of {key}={domain} by the anti-affinity of {}", count_pods(*pods))]
+    OthersAntiAffinity { key: Sym, domain: Sym, pods: u32 },
     /// `domain` is `None` if the node lacks the label.
-    Affinity {
-        key: Sym,
-        domain: Option<Sym>,
-    },
-    SpreadLabelMissing {
-        key: Sym,
-    },
+    #[display("{}", lacks_affinity(key, domain.as_ref()))]
+    Affinity { key: Sym, domain: Option<Sym> },
+    #[display("is spread by the label {key}, which the node lacks")]
+    SpreadLabelMissing { key: Sym },
     /// `pods` is what the domain would hold with this one.
-    Skew {
-        key: Sym,
-        domain: Sym,
-        pods: u32,
-        least: u32,
-        max_skew: u32,
-    },
+    #[display(
+        "would make {} in {key}={domain} against a minimum of {least}, and maxSkew is {max_skew}",
+        count_pods(*pods)
+    )]
+    Skew { key: Sym, domain: Sym, pods: u32, least: u32, max_skew: u32 },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum ClaimProblem {
+    #[display("does not exist")]
     Missing,
     /// The claim of a generic ephemeral volume.
+    #[display("has not been created yet")]
     NotCreatedYet,
     /// The claim of a generic ephemeral volume, left from another pod of the same name.
+    #[display("belongs to another pod")]
     OwnedByAnother,
+    #[display("has lost its volume")]
     Lost,
+    #[display("is being deleted")]
     Deleting,
     /// It is not bound, and does not wait for a pod to be scheduled.
+    #[display("must be bound before the pod can be scheduled")]
     Unbound,
+    #[display("is bound to the missing volume {_0}")]
     VolumeMissing(Sym),
 }
 

@@ -1,6 +1,8 @@
 //! CapacityBuffers: room that is kept free, counted in pods that do not exist.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
+
+use derive_more::Display;
 
 use crate::{ObjectKey, Pod, Resource, Selector, Sym, Timestamp};
 
@@ -48,19 +50,12 @@ pub struct BufferSpec {
 }
 
 /// An object in the buffer's own namespace.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum BufferReference {
+    #[display("PodTemplate {_0}")]
     Template(Sym),
+    #[display("{kind} {name}")]
     Workload { group: Sym, kind: Sym, name: Sym },
-}
-
-impl fmt::Display for BufferReference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Template(name) => write!(f, "PodTemplate {name}"),
-            Self::Workload { kind, name, .. } => write!(f, "{kind} {name}"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,15 @@
 //! Values stored once and freed with their last user.
 
-use std::{fmt, ops::Deref};
+use std::ops::Deref;
+
+use derive_more::Display;
 
 /// A shared value. Equality and hashing use its address; ordering uses its content.
 pub type Interned<T> = internment::ArcIntern<T>;
 
 /// An interned string, one pointer wide.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Default, derive_more::Debug, Display)]
+#[debug("{_0:?}")]
 pub struct Sym(Interned<String>);
 
 impl Sym {
@@ -17,12 +20,6 @@ impl Sym {
     #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl Default for Sym {
-    fn default() -> Self {
-        Self::new("")
     }
 }
 
@@ -58,17 +55,5 @@ impl PartialEq<&str> for Sym {
     #[inline]
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
-    }
-}
-
-impl fmt::Display for Sym {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
-
-impl fmt::Debug for Sym {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{Interned, Sym};
 
 /// An interned set of labels, sorted by key.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct Labels(Interned<Box<[(Sym, Sym)]>>);
 
 impl Labels {
@@ -40,12 +40,6 @@ impl Labels {
 
     pub fn filtered(&self, mut keep: impl FnMut(&Sym, &Sym) -> bool) -> Labels {
         self.iter().filter(|(key, value)| keep(key, value)).cloned().collect()
-    }
-}
-
-impl Default for Labels {
-    fn default() -> Self {
-        Self(Interned::new(Box::default()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a group's nodes cost.
 
-use std::fmt;
+use derive_more::Display;
 
 use crate::{Group, GroupId, OrderedMap};
 
@@ -12,24 +12,14 @@ pub struct Price {
 }
 
 /// Earlier ones win.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "lowercase")]
 pub enum PriceSource {
     File,
     Tag,
     Cloud,
     /// From the node's resources, because no price could be had.
     Estimate,
-}
-
-impl fmt::Display for PriceSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::File => "file",
-            Self::Tag => "tag",
-            Self::Cloud => "cloud",
-            Self::Estimate => "estimate",
-        })
-    }
 }
 
 /// The prices from the price file and the cloud. Each is finite and not negative.

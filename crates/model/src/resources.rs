@@ -5,9 +5,12 @@ use std::{
     ops::{AddAssign, SubAssign},
 };
 
+use derive_more::Display;
+
 use crate::{Quantity, Sym, names};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[display("{}", self.name())]
 pub enum Resource {
     Cpu,
     Memory,
@@ -55,12 +58,6 @@ impl Resource {
     fn is_bytes(&self) -> bool {
         matches!(self, Self::Memory | Self::EphemeralStorage)
             || self.name().starts_with("hugepages-")
-    }
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -1,28 +1,20 @@
 //! What scheduling reads of a pod, shared by its replicas.
 
-use std::{fmt, ops::Deref};
+use derive_more::{Deref, Display};
 
 use crate::{Interned, NodeSelector, Resources, Selector, Sym, Toleration};
 
 /// All that scheduling reads, except a pod's labels and claims, which differ between replicas of
 /// StatefulSets and indexed Jobs. The fields of its [`Constraints`] read as its own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deref)]
 pub struct PodShape {
     /// What the pod takes of a node it is on, with `pods` set to 1: sidecars, init containers,
     /// pod-level requests, overhead and a resize in progress are all worked in.
     pub requests: Resources,
     /// What a replacement would ask for, where a resize in progress makes that differ.
     pub replacement_requests: Option<Box<Resources>>,
+    #[deref(forward)]
     pub constraints: Interned<Constraints>,
-}
-
-impl Deref for PodShape {
-    type Target = Constraints;
-
-    #[inline]
-    fn deref(&self) -> &Constraints {
-        &self.constraints
-    }
 }
 
 /// All of a shape but its size, shared by pods that differ only in what they request. Only hard
@@ -65,33 +57,22 @@ impl Constraints {
 }
 
 /// A constraint that windlass cannot judge. Such a pod causes no scale-up and is never moved.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Display)]
 pub enum Unevaluated {
+    #[display("spec.resourceClaims (dynamic resource allocation)")]
     ResourceClaims,
     /// An extended resource that a DRA driver provides, and that no Node advertises for it.
+    #[display("a request for {_0} (dynamic resource allocation)")]
     DraResource(Sym),
     /// See [`crate::EvictionPolicy::node_feature`].
+    #[display("a need for the node feature {_0}")]
     NodeFeature(Sym),
     /// A field that could not be understood, by its path.
     Field(Sym),
 }
 
-impl fmt::Display for Unevaluated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ResourceClaims => {
-                f.write_str("spec.resourceClaims (dynamic resource allocation)")
-            }
-            Self::DraResource(name) => {
-                write!(f, "a request for {name} (dynamic resource allocation)")
-            }
-            Self::NodeFeature(name) => write!(f, "a need for the node feature {name}"),
-            Self::Field(path) => path.fmt(f),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display)]
+#[display(rename_all = "UPPERCASE")]
 pub enum Protocol {
     #[default]
     Tcp,

@@ -1,8 +1,9 @@
 //! What could not be understood, and where.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}{}{message}", if path.is_empty() { "" } else { ": " })]
 pub struct DecodeError {
     path: String,
     message: String,
@@ -28,15 +29,6 @@ impl DecodeError {
         &self.message
     }
 }
-
-impl Display for DecodeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if self.path.is_empty() { "" } else { ": " };
-        write!(f, "{}{colon}{}", self.path, self.message)
-    }
-}
-
-impl std::error::Error for DecodeError {}
 
 impl From<prost::DecodeError> for DecodeError {
     fn from(error: prost::DecodeError) -> Self {

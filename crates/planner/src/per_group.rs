@@ -1,18 +1,18 @@
 //! Something that is remembered of each group.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Deref, DerefMut},
-};
+use std::collections::BTreeMap;
 
+use derive_more::{Deref, DerefMut};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use windlass_model::{GroupId, OrderedMap};
 
 use crate::snapshot::KnownGroup;
 
 /// Dereferences to the groups of the snapshot, in its order, so that one index serves for both.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deref, DerefMut)]
 pub(crate) struct PerGroup<T> {
+    #[deref]
+    #[deref_mut]
     listed: OrderedMap<GroupId, T>,
     /// From stored state. A region that cannot be read at start-up lists its groups later.
     unlisted: BTreeMap<GroupId, T>,
@@ -35,20 +35,6 @@ impl<T: Default> PerGroup<T> {
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = (&GroupId, &mut T)> {
         self.listed.iter_mut().chain(&mut self.unlisted)
-    }
-}
-
-impl<T> Deref for PerGroup<T> {
-    type Target = OrderedMap<GroupId, T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.listed
-    }
-}
-
-impl<T> DerefMut for PerGroup<T> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.listed
     }
 }
 

@@ -1,7 +1,8 @@
 //! What a run came to.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use derive_more::Display;
 use serde::Serialize;
 use windlass_engine::Observer;
 
@@ -94,7 +95,8 @@ pub struct Utilization {
     pub memory: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Display)]
+#[display("{}  {:<8}  {text}", clock(*at_seconds), source.name())]
 pub struct Entry {
     pub at_seconds: f64,
     pub source: Source,
@@ -113,6 +115,18 @@ pub enum Source {
     World,
 }
 
+impl Source {
+    /// As a timeline shows it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Decision => "windlass",
+            Self::Change => "change",
+            Self::Fault => "fault",
+            Self::World => "cluster",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RecordedEvent {
     pub at_seconds: f64,
@@ -122,14 +136,16 @@ pub struct RecordedEvent {
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Display)]
+#[display("{}  {promise:?}: {text}", clock(*at_seconds))]
 pub struct Violation {
     pub at_seconds: f64,
     pub promise: Promise,
     pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Display)]
+#[display("{}  {rule:?}: {text}", clock(*at_seconds))]
 pub struct Stall {
     pub at_seconds: f64,
     pub rule: Rule,
@@ -195,35 +211,8 @@ pub trait Listener {
 
 impl Listener for () {}
 
-/// Writes seconds as `1:02:03`.
-fn write_time(f: &mut fmt::Formatter<'_>, seconds: f64) -> fmt::Result {
+/// Seconds as `1:02:03`.
+pub fn clock(seconds: f64) -> String {
     let seconds = seconds as u64;
-    write!(f, "{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-}
-
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let source = match self.source {
-            Source::Decision => "windlass",
-            Source::Change => "change",
-            Source::Fault => "fault",
-            Source::World => "cluster",
-        };
-        write_time(f, self.at_seconds)?;
-        write!(f, "  {source:<8}  {}", self.text)
-    }
-}
-
-impl fmt::Display for Stall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_time(f, self.at_seconds)?;
-        write!(f, "  {:?}: {}", self.rule, self.text)
-    }
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_time(f, self.at_seconds)?;
-        write!(f, "  {:?}: {}", self.promise, self.text)
-    }
+    format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

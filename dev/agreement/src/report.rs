@@ -60,7 +60,7 @@ impl Report {
     /// The filters that never accepted or never refused.
     pub fn one_sided_filters(&self) -> Vec<String> {
         let filters = by_filter().map(|(filter, _)| filter);
-        filters.filter(|it| self.filter(*it).is_one_sided()).map(|it| it.to_string()).collect()
+        filters.filter(|it| self.filter(*it).is_one_sided()).map(|it| name(it).into()).collect()
     }
 
     pub fn one_sided_features(&self) -> Vec<String> {
@@ -90,6 +90,28 @@ fn by_filter() -> impl Iterator<Item = (Filter, &'static [Feature])> {
     Feature::ALL.chunk_by(|a, b| a.filter() == b.filter()).map(|chunk| (chunk[0].filter(), chunk))
 }
 
+fn name(filter: Filter) -> &'static str {
+    match filter {
+        Filter::Unevaluated => "unevaluated constraint",
+        Filter::NodeRemoved => "node removal",
+        Filter::Claims => "claims",
+        Filter::NodeAffinity => "node affinity",
+        Filter::Taints => "taints",
+        Filter::Cordon => "cordon",
+        Filter::VolumeBinding => "volume binding",
+        Filter::VolumeZone => "volume zone",
+        Filter::Resources => "resources",
+        Filter::Ports => "host ports",
+        Filter::Disks => "inline disks",
+        Filter::SinglePodClaims => "ReadWriteOncePod",
+        Filter::AttachLimits => "attach limits",
+        Filter::AntiAffinity => "pod anti-affinity",
+        Filter::OthersAntiAffinity => "other pods' anti-affinity",
+        Filter::Affinity => "pod affinity",
+        Filter::Spread => "topology spread",
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.disagreements.iter().try_for_each(|it| writeln!(f, "{it}\n"))?;
@@ -98,7 +120,7 @@ impl fmt::Display for Report {
             writeln!(f, "{name:<28}{accepted:>9}{refused:>9}")
         };
         for (filter, features) in by_filter() {
-            row(filter.to_string(), self.filter(filter))?;
+            row(name(filter).into(), self.filter(filter))?;
             features.iter().try_for_each(|it| row(format!("  {it:?}"), self.feature(*it)))?;
         }
         f.write_str(&self.summary())

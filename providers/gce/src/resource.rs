@@ -1,8 +1,9 @@
 //! The names of Compute Engine's resources, and their URLs.
 
-use std::fmt;
-
+use derive_more::Display;
 use windlass_model::{GroupId, Sym};
+
+const ROOT: &str = "https://www.googleapis.com/compute/v1";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ZoneRef {
@@ -10,7 +11,8 @@ pub struct ZoneRef {
     pub zone: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[display("{ROOT}/projects/{}/zones/{}/instanceGroups/{name}", place.project, place.zone)]
 pub struct GroupRef {
     pub place: ZoneRef,
     pub name: String,
@@ -60,14 +62,6 @@ impl GroupRef {
 
     pub fn id(&self) -> GroupId {
         self.to_string().into()
-    }
-}
-
-impl fmt::Display for GroupRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { place: ZoneRef { project, zone }, name } = self;
-        let root = "https://www.googleapis.com/compute/v1";
-        write!(f, "{root}/projects/{project}/zones/{zone}/instanceGroups/{name}")
     }
 }
 

@@ -8,9 +8,7 @@ use std::{
 
 use windlass_engine::Observer;
 use windlass_explain::Board;
-use windlass_sim::{Listener, Progress};
-
-use super::text::clock;
+use windlass_sim::{Listener, Progress, clock};
 
 /// A run that is over sooner shows nothing.
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -9,7 +9,7 @@ use std::{
 use windlass_model::{Amount, GoDuration, Resource};
 use windlass_plan::counted;
 use windlass_sim::{
-    Entry, Explanation, GroupSpec, GroupTotals, NodeTotals, Report, ScenarioFile, Source,
+    Entry, Explanation, GroupSpec, GroupTotals, NodeTotals, Report, ScenarioFile, Source, clock,
 };
 
 use crate::terminal::escape;
@@ -44,12 +44,6 @@ pub fn render(file: &ScenarioFile, report: &Report) -> String {
         violations.map(|it| ("", it.to_string())),
     );
     page.text.trim_start_matches('\n').to_owned()
-}
-
-/// `1:02:03`.
-pub fn clock(seconds: f64) -> String {
-    let seconds = seconds as u64;
-    format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
 fn span(seconds: f64) -> GoDuration {
@@ -167,11 +161,12 @@ impl Page {
 
     fn entries(&mut self, entries: &[Entry], width: usize) {
         for run in entries.chunk_by(|a, b| a.source == b.source) {
-            let (who, style, shown) = match run[0].source {
-                Source::Decision => ("windlass", GREEN, usize::MAX),
-                Source::Change => ("change", CYAN, usize::MAX),
-                Source::Fault => ("fault", RED, usize::MAX),
-                Source::World => ("cluster", DIM, MOST_ROWS),
+            let who = run[0].source.name();
+            let (style, shown) = match run[0].source {
+                Source::Decision => (GREEN, usize::MAX),
+                Source::Change => (CYAN, usize::MAX),
+                Source::Fault => (RED, usize::MAX),
+                Source::World => (DIM, MOST_ROWS),
             };
             let lead = |entry: &Entry| format!("  {:>width$}  {who:<8}  ", clock(entry.at_seconds));
             for entry in run.iter().take(shown) {

@@ -1,14 +1,14 @@
 //! The RBAC verbs that the rest of this crate uses.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde_json::{Value, json};
 use windlass_cloud::Access;
 use windlass_model::Kind;
 
 use crate::{Config, paths};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Display)]
+#[display("{verb} {resource}{}", name.map(|it| format!("/{it}")).unwrap_or_default())]
 pub struct Rule<'a> {
     verb: &'a str,
     group: &'a str,
@@ -133,12 +133,5 @@ impl Rule<'_> {
              autoscaler's {role}"
         );
         Access::Denied { needed: !self.optional, loss: self.loss.into(), fix }
-    }
-}
-
-impl fmt::Display for Rule<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.verb, self.resource)?;
-        self.name.iter().try_for_each(|name| write!(f, "/{name}"))
     }
 }

@@ -1,6 +1,9 @@
 //! The objects that windlass follows, and changes to them.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
+
+use derive_more::{Display, From};
+use strum::{EnumCount, VariantArray};
 
 use crate::{
     Attachment, Buffer, Controller, CsiDriver, CsiNode, DaemonSet, Namespace, Node, OwnerKind, Pdb,
@@ -15,7 +18,7 @@ pub enum Change {
     Replace(Kind, Vec<Object>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, EnumCount, VariantArray)]
 pub enum Kind {
     Node,
     Pod,
@@ -38,26 +41,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 18] = [
-        Self::Node,
-        Self::Pod,
-        Self::ReplicaSet,
-        Self::ReplicationController,
-        Self::StatefulSet,
-        Self::Job,
-        Self::DaemonSet,
-        Self::Pdb,
-        Self::Namespace,
-        Self::Pvc,
-        Self::Volume,
-        Self::StorageClass,
-        Self::CsiNode,
-        Self::CsiDriver,
-        Self::StorageCapacity,
-        Self::Attachment,
-        Self::PriorityConfig,
-        Self::Buffer,
-    ];
+    pub const ALL: [Kind; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// For the kinds that become a [`Controller`], how their pods name them.
     pub fn owner(self) -> Option<OwnerKind> {
@@ -71,9 +55,11 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, From)]
 pub enum Object {
+    #[from(Node)]
     Node(Arc<Node>),
+    #[from(Pod)]
     Pod(Arc<Pod>),
     Controller(Controller),
     DaemonSet(DaemonSet),
@@ -112,19 +98,8 @@ impl Object {
     }
 }
 
-impl From<Pod> for Object {
-    fn from(pod: Pod) -> Self {
-        Self::Pod(Arc::new(pod))
-    }
-}
-
-impl From<Node> for Object {
-    fn from(node: Node) -> Self {
-        Self::Node(Arc::new(node))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[display("{namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })]
 pub struct ObjectKey {
     /// Empty for cluster-wide kinds.
     pub namespace: Sym,
@@ -138,12 +113,5 @@ impl ObjectKey {
 
     pub fn cluster_wide(name: &Sym) -> Self {
         Self::new(&Sym::default(), name)
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{}{slash}{}", self.namespace, self.name)
     }
 }

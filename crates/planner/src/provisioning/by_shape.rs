@@ -1,10 +1,8 @@
 //! What is remembered of pod shapes, in a form that outlives the process.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Deref, DerefMut},
-};
+use std::collections::BTreeMap;
 
+use derive_more::{Deref, DerefMut};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 use windlass_model::{Interned, OrderedMap, OrderedSet, PodShape};
@@ -19,8 +17,10 @@ pub(super) trait Stored: Serialize {
 }
 
 /// A shape is stored as a digest, and found again among the shapes of the pods that there are.
-#[derive(Debug)]
+#[derive(Debug, Deref, DerefMut)]
 pub(super) struct ByShape<T> {
+    #[deref]
+    #[deref_mut]
     found: OrderedMap<Interned<PodShape>, T>,
     loaded: BTreeMap<String, T>,
 }
@@ -49,20 +49,6 @@ impl<T: Stored> ByShape<T> {
 impl<T> Default for ByShape<T> {
     fn default() -> Self {
         Self { found: OrderedMap::default(), loaded: BTreeMap::new() }
-    }
-}
-
-impl<T> Deref for ByShape<T> {
-    type Target = OrderedMap<Interned<PodShape>, T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.found
-    }
-}
-
-impl<T> DerefMut for ByShape<T> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.found
     }
 }
 

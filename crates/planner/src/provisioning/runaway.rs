@@ -39,7 +39,7 @@ impl Stored for Record {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, Default)]
 struct Record {
     /// Nodes that turn Ready after this are expected to take such pods.
     expected_after: Option<Moment>,
@@ -97,18 +97,7 @@ impl RunawayGuard {
     }
 
     pub(super) fn expect(&mut self, shape: &Interned<PodShape>, now: Now) {
-        let unknown = Record {
-            expected_after: None,
-            refused: None,
-            pause: Duration::ZERO,
-            first_odd_taint: None,
-            is_in_doubt: false,
-        };
-        self.shapes
-            .entry(shape.clone())
-            .or_insert(unknown)
-            .expected_after
-            .get_or_insert(now.moment);
+        self.shapes.entry(shape.clone()).or_default().expected_after.get_or_insert(now.moment);
     }
 }
 

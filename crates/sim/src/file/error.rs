@@ -1,9 +1,10 @@
 //! A mistake in a file, and where it is.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 /// Its text may quote the file, so escape it for a terminal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.in_file("scenario"))]
 pub struct FileError {
     /// Counted from 1. `None` is the file as a whole.
     pub line: Option<u32>,
@@ -34,14 +35,6 @@ impl FileError {
         format!("{name}{line}: {}{colon}{}", self.field, self.message)
     }
 }
-
-impl Display for FileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.in_file("scenario"))
-    }
-}
-
-impl std::error::Error for FileError {}
 
 /// Cuts the middle out of text that quotes a huge value. The fix is at the end.
 fn shortened(text: &str) -> String {

@@ -1,7 +1,8 @@
 //! The three calls that change a group. Each waits for its turn and then reads the group afresh.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
+use derive_more::Display;
 use tokio::time::Instant;
 use tonic::Request;
 use tracing::{info, warn};
@@ -22,9 +23,13 @@ use crate::{
     },
 };
 
+#[derive(Display)]
 pub enum Write {
+    #[display("increase {} by {}", _0.id, _0.delta)]
     Increase(pb::IncreaseRequest),
+    #[display("change the target size of {} by {}", _0.id, _0.delta)]
     Decrease(pb::DecreaseRequest),
+    #[display("delete {} from {}", provider_ids(&_0.nodes), _0.id)]
     Delete(pb::DeleteRequest),
 }
 
@@ -38,17 +43,8 @@ impl Write {
     }
 }
 
-impl fmt::Display for Write {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Increase(it) => write!(f, "increase {} by {}", it.id, it.delta),
-            Self::Decrease(it) => write!(f, "change the target size of {} by {}", it.id, it.delta),
-            Self::Delete(it) => {
-                let ids: Vec<_> = it.nodes.iter().map(|node| node.provider_id.as_str()).collect();
-                write!(f, "delete {} from {}", ids.join(", "), it.id)
-            }
-        }
-    }
+fn provider_ids(nodes: &[pb::Node]) -> String {
+    Vec::from_iter(nodes.iter().map(|node| node.provider_id.as_str())).join(", ")
 }
 
 impl Provider {

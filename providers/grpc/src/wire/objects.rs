@@ -5,8 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use prost::Message;
 use windlass_model::{
-    Kind, Labels, Node, Object, Pod, Resource, Resources, Taint, Toleration, TolerationOperator,
-    names,
+    Kind, Labels, Node, Object, Pod, Resource, Resources, Taint, Toleration, names,
 };
 
 use super::{kubernetes as k8s, label_map};
@@ -94,15 +93,9 @@ pub fn encode_pod(pod: &Pod) -> Bytes {
 }
 
 fn toleration(toleration: &Toleration) -> k8s::Toleration {
-    let operator = match toleration.operator {
-        TolerationOperator::Equal => "Equal",
-        TolerationOperator::Exists => "Exists",
-        TolerationOperator::Lt => "Lt",
-        TolerationOperator::Gt => "Gt",
-    };
     k8s::Toleration {
         key: toleration.key.as_deref().unwrap_or_default().to_owned(),
-        operator: operator.to_owned(),
+        operator: <&str>::from(toleration.operator).to_owned(),
         value: toleration.value.to_string(),
         effect: toleration.effect.map_or("", |effect| effect.name()).to_owned(),
     }
