@@ -141,9 +141,12 @@ impl<'a> World<'a> {
     /// host of its own. That costs far less than making a node for it.
     pub fn add_node_like(&mut self, model: &Arc<Node>, limits: &[AttachLimit]) -> NodeId {
         let serial = self.slots.len() - self.cluster.nodes.len();
-        // No real node can have such a name.
-        let hostname = |serial| (names::HOSTNAME.into(), format!("new node {serial}").into());
-        self.hostnames.extend((self.hostnames.len()..=serial).map(hostname));
+        while self.hostnames.len() <= serial {
+            let key =
+                self.hostnames.first().map_or_else(|| names::HOSTNAME.into(), |it| it.0.clone());
+            // No real node can have such a name.
+            self.hostnames.push((key, format!("new node {}", self.hostnames.len()).into()));
+        }
         let mut slot = Slot::new(Cow::Owned(model.clone()));
         slot.own_hostname = Some(self.hostnames[serial].clone());
         self.add_slot(slot, limits)

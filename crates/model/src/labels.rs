@@ -31,7 +31,11 @@ impl Labels {
 
     /// These labels with `other` laid over them.
     pub fn overlaid(&self, other: &Labels) -> Labels {
-        self.iter().chain(other.iter()).cloned().collect()
+        if other.is_empty() {
+            self.clone()
+        } else {
+            self.iter().chain(other.iter()).cloned().collect()
+        }
     }
 
     pub fn with(&self, key: impl Into<Sym>, value: impl Into<Sym>) -> Labels {
@@ -39,7 +43,9 @@ impl Labels {
     }
 
     pub fn filtered(&self, mut keep: impl FnMut(&Sym, &Sym) -> bool) -> Labels {
-        self.iter().filter(|(key, value)| keep(key, value)).cloned().collect()
+        let mut kept = Vec::with_capacity(self.0.len());
+        kept.extend(self.iter().filter(|(key, value)| keep(key, value)).cloned());
+        Self(Interned::new(kept.into()))
     }
 }
 
@@ -48,9 +54,11 @@ impl<K: Into<Sym>, V: Into<Sym>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let mut pairs: Vec<(Sym, Sym)> =
             pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        pairs.reverse();
+        // They mostly come sorted, which the sort finds in one sweep.
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.reverse();
         pairs.dedup_by(|a, b| a.0 == b.0);
+        pairs.reverse();
         Self(Interned::new(pairs.into_boxed_slice()))
     }
 }

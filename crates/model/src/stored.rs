@@ -23,7 +23,12 @@ macro_rules! stored_as {
 }
 
 stored_as!(Sym, String, |it: &Sym, to: S| to.serialize_str(it), Sym::from);
-stored_as!(Resource, Sym, |it: &Resource, to: S| to.collect_str(it), |it| Resource::named(&it));
+stored_as!(
+    Resource,
+    Sym,
+    |it: &Resource, to: S| to.serialize_str(it.name()),
+    |it| Resource::named(&it)
+);
 stored_as!(
     Labels,
     BTreeMap<Sym, Sym>,

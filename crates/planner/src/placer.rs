@@ -14,6 +14,8 @@ use windlass_model::{Interned, Pod, PodShape};
 pub(crate) struct Run {
     pub pod: Arc<Pod>,
     pub left: u32,
+    /// It has spread or affinity. Kept here, since reaching thousands of shapes waits for memory.
+    pub is_tied: bool,
     /// Nodes that refused for spread or affinity, which later placements may lift.
     waiting: Vec<NodeId>,
     /// How many of those, from the front, are known to refuse under `prospects`.
@@ -26,6 +28,7 @@ pub(crate) struct Run {
 impl Run {
     pub fn new(pod: Arc<Pod>, count: u32) -> Self {
         Self {
+            is_tied: !pod.shape.spread.is_empty() || !pod.shape.affinity.is_empty(),
             pod,
             left: count,
             waiting: Vec::new(),
@@ -74,7 +77,7 @@ impl Run {
     pub fn has_a_node_waiting(&self, world: &mut World) -> bool {
         let is_unchanged = || world.prospects(&self.pod.shape) == self.prospects;
         let hopeless = if self.hopeless > 0 && is_unchanged() { self.hopeless } else { 0 };
-        self.waiting[hopeless..].iter().any(|node| world.verdict(&self.pod, *node) == Verdict::Fits)
+        world.fits_any(&self.pod, &self.waiting[hopeless..])
     }
 
     /// Goes round the waiting nodes for as long as that places pods.

@@ -87,6 +87,27 @@ impl World<'_> {
         self.ask(pod, node).err().unwrap_or(Verdict::Fits)
     }
 
+    /// Whether any of these nodes has the verdict `Fits`, at the same effort as asking each. It is
+    /// quicker for a pod that its spread keeps out of whole zones.
+    pub fn fits_any(&mut self, pod: &Arc<Pod>, nodes: &[NodeId]) -> bool {
+        // Planned nodes come in runs that share a `Node` for each zone.
+        let mut skewed = [std::ptr::null(); 4];
+        nodes.iter().any(|id| {
+            if resources::suffice(&pod.shape.requests, self.free(*id)) {
+                let node = Arc::as_ptr(self.node(*id));
+                if !skewed.contains(&node) {
+                    self.turn_to(pod);
+                    if !self.spread_rules_out(pod, &self.node(*id).labels) {
+                        return self.verdict(pod, *id) == Verdict::Fits;
+                    }
+                    skewed = [node, skewed[0], skewed[1], skewed[2]];
+                }
+            }
+            self.effort += 1;
+            false
+        })
+    }
+
     /// Stands for what a shape demands of a node's labels and taints.
     pub fn rule(&mut self, shape: &PodShape) -> RuleId {
         self.probes.rule(&shape.constraints)
@@ -118,6 +139,10 @@ impl World<'_> {
         }
         self.effort += 1;
         self.turn_to(pod);
+        self.spread_rules_out(pod, labels)
+    }
+
+    fn spread_rules_out(&self, pod: &Pod, labels: &Labels) -> bool {
         let probe = self.probes.latest.as_ref().expect("it was just prepared");
         let spreading = &self.probes.shapes[probe.shape].spreading;
         spreading.rules_out(&pod.shape, &probe.spread_matches, &self.counters, labels)

@@ -30,7 +30,7 @@ pub fn requests(
         for (index, container) in members.iter().enumerate() {
             let path = format_args!("{path}.{list}[{index}].resources");
             containers.push(Ask {
-                name: &container.name,
+                container,
                 lasting: list != INIT || container.is_sidecar(),
                 amounts: declared(&container.resources, path, problems).into_iter().collect(),
             });
@@ -58,7 +58,7 @@ const INIT: &str = "initContainers";
 
 /// One container's requests.
 struct Ask<'a> {
-    name: &'a str,
+    container: &'a wire::Container,
     /// It runs for as long as the pod does: any but an ordinary init container.
     lasting: bool,
     amounts: Resources,
@@ -85,16 +85,20 @@ fn peak(containers: &[Ask]) -> Resources {
 fn apply_resize(containers: &mut [Ask], status: &wire::PodStatus, problems: &mut Problems) {
     let infeasible = is_resize_infeasible(status);
     for reported in status.container_statuses.iter().chain(&status.init_container_statuses) {
-        let container = containers.iter_mut().find(|it| it.lasting && it.name == reported.name);
-        let Some((container, actuated)) = container.zip(reported.resources.as_ref()) else {
+        let ask = containers.iter_mut().find(|it| it.lasting && it.container.name == reported.name);
+        let Some((ask, actuated)) = ask.zip(reported.resources.as_ref()) else {
             continue;
         };
         if infeasible {
-            container.amounts = Resources::default();
+            ask.amounts = Resources::default();
         }
-        for list in [&actuated.requests, &reported.allocated_resources] {
+        // Nearly every status repeats the spec, which need not be parsed again.
+        let is_news =
+            |list: &&wire::ResourceList| infeasible || **list != ask.container.resources.requests;
+        for list in [&actuated.requests, &reported.allocated_resources].into_iter().filter(is_news)
+        {
             let path = format_args!("status.containerStatuses[{}]", reported.name);
-            container.amounts.raise_to(&thousandths(list, path, problems).into_iter().collect());
+            ask.amounts.raise_to(&thousandths(list, path, problems).into_iter().collect());
         }
     }
 }

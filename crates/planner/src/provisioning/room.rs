@@ -96,12 +96,11 @@ impl Planning<'_, '_> {
         }
         let refuses = |group: &usize| self.guards[*group].refuses(&run.pod.shape);
         let refusing: Vec<_> = self.wary_groups.iter().copied().filter(refuses).collect();
+        let find = |name| self.world.find(name);
         let refused = self.last.refused_room.of(&run.pod.shape);
-        let refused = FxHashSet::from_iter(
-            refused.iter().flat_map(|it| it.nodes.iter()).filter_map(|it| self.world.find(it)),
-        );
+        let refused = refused.map(|it| FxHashSet::from_iter(it.nodes.iter().filter_map(find)));
         placer.place(self.world, run, |node| {
-            !refused.contains(&node)
+            refused.as_ref().is_none_or(|it| !it.contains(&node))
                 && (refusing.is_empty()
                     || self.sites[&node].group().is_none_or(|it| !refusing.contains(&it)))
         });
@@ -126,7 +125,8 @@ impl Planning<'_, '_> {
 
     /// Sorts the real nodes into ready and coming, and gives the ready ones.
     fn survey_nodes(&mut self) -> Vec<NodeId> {
-        let mut ready = Vec::new();
+        let mut ready = Vec::with_capacity(self.pass.inventory.nodes.len());
+        self.sites.reserve(ready.capacity());
         for facts in &self.pass.inventory.nodes {
             let is_new = match facts.state {
                 NodeState::Starting if !facts.late => true,

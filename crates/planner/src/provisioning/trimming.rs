@@ -68,13 +68,11 @@ impl Planning<'_, '_> {
     /// last.
     pub(super) fn rules_still_hold(&mut self, from: usize, but_on: Option<NodeId>) -> bool {
         let mut seen = FxHashSet::default();
-        let mut placed =
-            self.placements[from..].iter().filter(|it| Some(it.1) != but_on && seen.insert(**it));
-        placed.all(|(demand, node)| {
+        let tied = self.placements[from..].iter().filter(|(demand, _)| self.runs[*demand].is_tied);
+        tied.filter(|it| Some(it.1) != but_on && seen.insert(**it)).all(|(demand, node)| {
             let (start, pod) = (self.world.checkpoint(), &self.runs[*demand].pod);
-            let holds = (pod.shape.spread.is_empty() && pod.shape.affinity.is_empty())
-                || (self.world.unplace(pod, *node)
-                    && self.world.verdict(pod, *node) == Verdict::Fits);
+            let holds =
+                self.world.unplace(pod, *node) && self.world.verdict(pod, *node) == Verdict::Fits;
             self.world.rollback(start);
             holds
         })
