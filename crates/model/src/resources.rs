@@ -153,6 +153,34 @@ impl Resources {
         self.combine(other, i64::max);
     }
 
+    /// The least that any of them has of each resource, given that none is negative.
+    pub fn least<'a>(mut all: impl Iterator<Item = &'a Resources>) -> Option<Self> {
+        let mut least = all.next()?.clone();
+        for other in all {
+            least.others.retain(|(name, _)| other.other(name) != 0);
+            least.combine(other, i64::min);
+        }
+        Some(least)
+    }
+
+    /// Whether there is enough for `wanted`. What is not asked for may be overdrawn.
+    #[inline]
+    pub fn covers(&self, wanted: &Resources) -> bool {
+        let fits = |wanted: i64, free: i64| wanted <= free.max(0);
+        fits(wanted.cpu, self.cpu)
+            && fits(wanted.memory, self.memory)
+            && fits(wanted.pods, self.pods)
+            && fits(wanted.ephemeral_storage, self.ephemeral_storage)
+            && wanted.others.iter().all(|(name, wanted)| fits(*wanted, self.other(name)))
+    }
+
+    /// Sets each of these values. Of two for one resource, the later wins.
+    pub fn overlay(&mut self, values: impl IntoIterator<Item = (Resource, i64)>) {
+        for (resource, value) in values {
+            self.set(&resource, value);
+        }
+    }
+
     /// Applies `operation` to the four fixed resources and to the others that `other` has.
     #[inline]
     fn combine(&mut self, other: &Resources, operation: impl Fn(i64, i64) -> i64) {
@@ -193,9 +221,7 @@ impl SubAssign<&Resources> for Resources {
 impl FromIterator<(Resource, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Resource, i64)>>(values: I) -> Self {
         let mut resources = Self::default();
-        for (resource, value) in values {
-            resources.set(&resource, value);
-        }
+        resources.overlay(values);
         resources
     }
 }

@@ -130,3 +130,17 @@ pub enum DiskKind {
     Iscsi,
     Rbd { monitors: Vec<Sym> },
 }
+
+impl DiskKind {
+    /// Its in-tree plugin, and the CSI driver whose attach limit the scheduler counts it against.
+    pub fn migration(&self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::AwsEbs => ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+            Self::GcePd => ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+            Self::AzureDisk => ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+            Self::Cinder => ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
+            Self::Portworx => ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
+            Self::Iscsi | Self::Rbd { .. } => return None,
+        })
+    }
+}

@@ -36,9 +36,7 @@ pub(crate) struct Want {
 impl Want {
     /// Whether the node could ever hold some of this room.
     pub fn suits(&self, node: &Node) -> bool {
-        let mut requests = self.pod.shape.requests.iter();
-        admits(node, &self.pod.shape)
-            && requests.all(|(it, amount)| amount <= node.allocatable.get(&it))
+        admits(node, &self.pod.shape) && node.allocatable.covers(&self.pod.shape.requests)
     }
 }
 

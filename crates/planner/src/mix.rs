@@ -6,7 +6,7 @@ mod market;
 use std::sync::Arc;
 
 use market::Market;
-use windlass_fit::{NodeId, Verdict, World};
+use windlass_fit::{NodeId, World};
 use windlass_model::{Interned, OrderedMap, OrderedSet, Pod, PodShape, Scheduling};
 use windlass_plan::Effort;
 use windlass_solver::{Load, Purchase, Solver};
@@ -39,14 +39,8 @@ pub(crate) fn needs_gpu_node(pass: &Pass, world: &mut World, pod: &Arc<Pod>) -> 
         .zip(&pass.inventory.groups)
         .filter(|(_, it)| it.group.max > 0 && !it.foreign);
     let plain = plain.flat_map(|(it, _)| it).filter(|it| it.footprint.gpu.is_none());
-    !plain.flat_map(|it| &it.zone_templates).filter(|it| it.may_hold(&pod.shape)).any(
-        |zone_template| {
-            let (start, node) = (world.checkpoint(), zone_template.add_to(world));
-            let verdict = world.verdict(pod, node);
-            world.rollback(start);
-            verdict == Verdict::Fits
-        },
-    )
+    let mut zone_templates = plain.flat_map(|it| &it.zone_templates);
+    !zone_templates.any(|it| it.may_hold(&pod.shape) && it.would_take(world, pod))
 }
 
 pub(crate) struct Order<'a> {

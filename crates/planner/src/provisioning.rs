@@ -44,10 +44,12 @@ use windlass_plan::{
 use crate::{
     buffers::{self, Reserve},
     demand::{self, Demand},
+    inventory::GroupFacts,
     limits::GrowthLimits,
     pass::Pass,
     per_group::PerGroup,
     placer::Run,
+    templates::NodeTemplate,
     time::Moment,
 };
 
@@ -318,6 +320,18 @@ impl<'a, 'w> Planning<'a, 'w> {
         )
     }
 
+    fn facts(&self, group: usize) -> &'a GroupFacts<'a> {
+        &self.pass.inventory.groups[group]
+    }
+
+    fn node_template(&self, group: usize) -> Option<&'a NodeTemplate> {
+        self.pass.node_templates[group].as_ref().ok()
+    }
+
+    fn may_hold(&self, group: usize, shape: &PodShape) -> bool {
+        self.node_template(group).is_some_and(|it| it.may_hold(shape))
+    }
+
     /// Moves a run's newest placements into the record.
     fn note_placements(&mut self, demand: usize) {
         self.placements.extend(self.runs[demand].placed.drain(..).map(|node| (demand, node)));
@@ -348,9 +362,12 @@ impl<'a, 'w> Planning<'a, 'w> {
         for_pods: &[Purchase],
         for_buffers: &OrderedSet<(usize, ObjectKey)>,
     ) -> Vec<Growth> {
-        let groups = self.pass.inventory.groups.iter().enumerate();
-        let growing =
-            groups.filter(|(index, facts)| self.growth_limits.size(*index) > facts.desired);
+        let groups = self.pass.inventory.groups.iter();
+        let last_failure =
+            groups.clone().filter_map(|it| Some(it.launches.last_failure?.wall)).max();
+        let growing = groups
+            .enumerate()
+            .filter(|(index, facts)| self.growth_limits.size(*index) > facts.desired);
         let growths = growing.map(|(index, _)| {
             let pods_for = |motive: Motive| -> Vec<_> {
                 let matching =
@@ -366,14 +383,7 @@ impl<'a, 'w> Planning<'a, 'w> {
                 (true, true) if !buffers.is_empty() => (Motive::Buffers, Vec::new()),
                 (true, true) => (Motive::BelowMinimum, Vec::new()),
             };
-            let last_failure = self
-                .pass
-                .inventory
-                .groups
-                .iter()
-                .filter_map(|it| it.launches.last_failure)
-                .map(|it| it.wall)
-                .max();
+
             let is_retry = match pods.iter().map(|it| it.created).min() {
                 Some(oldest) => last_failure.is_some_and(|at| at >= oldest),
                 None => self.pass.inventory.groups[index].launches.last_failure.is_some(),

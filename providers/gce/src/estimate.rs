@@ -26,9 +26,7 @@ pub fn capacity(definition: &Definition, machines: &[Machine], env: &KubeEnv) ->
         &Resource::named("nvidia.com/gpu"),
         least(&|it| it.gpus.count.max(definition.gpus.count)),
     );
-    for (resource, amount) in &env.declared.resources {
-        capacity.set(resource, *amount);
-    }
+    capacity.overlay(env.declared.resources.iter().cloned());
     capacity
 }
 

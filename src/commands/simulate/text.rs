@@ -55,7 +55,7 @@ fn group(spec: &GroupSpec) -> String {
     let limits = format!("{} to {}", spec.group.min, counted(spec.group.max, "node"));
     let Ok(template) = &spec.group.template else { return limits };
     let mut size = template.estimate.clone();
-    template.declared.iter().for_each(|(resource, amount)| size.set(&resource, amount));
+    size.overlay(template.declared.iter());
     let gpus =
         size.gpus().map_or(String::new(), |(_, count)| format!(", {}", counted(count, "GPU")));
     let (cpu, memory) = (Amount(&Resource::Cpu, size.cpu), Amount(&Resource::Memory, size.memory));

@@ -6,8 +6,8 @@ use std::{
 };
 
 use windlass_model::{
-    Constraints, Interned, Node, NodeSelector, OrderedMap, OrderedSet, PodShape, Selector, Sym,
-    Taint, TaintEffect, Toleration, names,
+    Constraints, Node, NodeSelector, OrderedMap, OrderedSet, PodShape, Selector, Sym, Taint,
+    TaintEffect, Toleration, names,
 };
 
 use super::{Answer, node_affinity, taints};
@@ -40,11 +40,16 @@ pub(crate) struct Admissions {
 }
 
 impl Admissions {
-    pub fn rule(&mut self, shape: &Interned<Constraints>) -> RuleId {
+    pub fn rule(&mut self, shape: &Constraints) -> RuleId {
         if tells_nodes_apart(shape) {
             return RuleId(None);
         }
-        let entry = self.rules.entry(Rule(shape.clone()));
+        let Constraints { node_selector, node_affinity, tolerations, .. } = shape;
+        let entry = self.rules.entry(Rule(
+            node_selector.clone(),
+            node_affinity.clone(),
+            tolerations.clone(),
+        ));
         let id = entry.index();
         entry.or_default();
         RuleId(Some(id))
@@ -102,28 +107,9 @@ fn tells_nodes_apart(shape: &Constraints) -> bool {
         || terms.any(|term| !term.name.is_empty() || reads_hostname(&term.labels))
 }
 
-/// Constraints, compared only by what these filters read.
-struct Rule(Interned<Constraints>);
-
-impl Rule {
-    fn parts(&self) -> (&Selector, &Option<NodeSelector>, &[Toleration]) {
-        (&self.0.node_selector, &self.0.node_affinity, &self.0.tolerations)
-    }
-}
-
-impl PartialEq for Rule {
-    fn eq(&self, other: &Self) -> bool {
-        self.parts() == other.parts()
-    }
-}
-
-impl Eq for Rule {}
-
-impl Hash for Rule {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.parts().hash(state);
-    }
-}
+/// What these filters read of a shape.
+#[derive(PartialEq, Eq, Hash)]
+struct Rule(Selector, Option<NodeSelector>, Vec<Toleration>);
 
 /// A node, compared only by what these filters read, less its name and hostname.
 struct Class(Arc<Node>);

@@ -6,18 +6,8 @@ use super::Answer;
 use crate::{Refusal, Verdict};
 
 #[inline]
-pub fn suffice(wants: &Resources, free: &Resources) -> bool {
-    let fits = |wants: i64, free: i64| wants <= free.max(0);
-    fits(wants.cpu, free.cpu)
-        && fits(wants.memory, free.memory)
-        && fits(wants.pods, free.pods)
-        && fits(wants.ephemeral_storage, free.ephemeral_storage)
-        && wants.others().iter().all(|(name, wants)| fits(*wants, free.other(name)))
-}
-
-#[inline]
 pub fn check<A: Answer>(wants: &Resources, free: &Resources, node: &Node) -> Result<(), A> {
-    if suffice(wants, free) {
+    if free.covers(wants) {
         return Ok(());
     }
     A::refuse(Verdict::NotThisShape, || {

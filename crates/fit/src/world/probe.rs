@@ -81,7 +81,7 @@ impl World<'_> {
     #[inline]
     pub fn verdict(&mut self, pod: &Arc<Pod>, node: NodeId) -> Verdict {
         self.effort += 1;
-        if !resources::suffice(&pod.shape.requests, self.free(node)) {
+        if !self.free(node).covers(&pod.shape.requests) {
             return Verdict::NotThisShape;
         }
         self.ask(pod, node).err().unwrap_or(Verdict::Fits)
@@ -93,7 +93,7 @@ impl World<'_> {
         // Planned nodes come in runs that share a `Node` for each zone.
         let mut skewed = [std::ptr::null(); 4];
         nodes.iter().any(|id| {
-            if resources::suffice(&pod.shape.requests, self.free(*id)) {
+            if self.free(*id).covers(&pod.shape.requests) {
                 let node = Arc::as_ptr(self.node(*id));
                 if !skewed.contains(&node) {
                     self.turn_to(pod);

@@ -84,21 +84,14 @@ impl Convert for wire::PersistentVolume {
     }
 }
 
-/// Of the in-tree plugins, the scheduler counts these five against their CSI driver's limit.
+/// An in-tree volume is translated to the CSI driver that has taken over from its plugin.
 fn csi_volume(spec: &wire::PersistentVolumeSpec) -> Option<CsiVolume> {
     if let Some(csi) = &spec.csi {
         let (driver, handle) = (Sym::new(&csi.driver), Sym::new(&csi.volume_handle));
         return Some(CsiVolume { driver, handle, in_tree_plugin: None });
     }
     let disk = in_tree_disk(&spec.in_tree)?;
-    let (plugin, driver) = match disk.kind {
-        DiskKind::AwsEbs => ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
-        DiskKind::GcePd => ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
-        DiskKind::AzureDisk => ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
-        DiskKind::Cinder => ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
-        DiskKind::Portworx => ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
-        DiskKind::Iscsi | DiskKind::Rbd { .. } => return None,
-    };
+    let (plugin, driver) = disk.kind.migration()?;
     let in_url = disk.id.strip_prefix("aws://").and_then(|rest| rest.split_once('/'));
     let handle = in_url.map_or(disk.id.as_str(), |(_zone, id)| id.trim_matches('/'));
     Some(CsiVolume {

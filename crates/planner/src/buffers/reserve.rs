@@ -30,10 +30,8 @@ pub(crate) fn in_order_of_use(
     wants: &[Want],
     nodes: impl Iterator<Item = NodeId>,
 ) -> Vec<NodeId> {
-    let has_room = |node: &NodeId| {
-        let covers = |(resource, amount)| amount <= 0 || world.free(*node).get(&resource) >= amount;
-        wants.iter().any(|want| want.pod.shape.requests.iter().all(covers))
-    };
+    let has_room =
+        |node: &NodeId| wants.iter().any(|it| world.free(*node).covers(&it.pod.shape.requests));
     let mut nodes: Vec<_> = nodes.filter(has_room).collect();
     nodes.sort_by_cached_key(|id| {
         let node = world.node(*id);

@@ -19,7 +19,7 @@ pub(crate) struct GrowthLimits {
     taken: u32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Stock {
     size: u32,
     /// Instances per zone template, planned ones included.
@@ -32,11 +32,7 @@ impl GrowthLimits {
     pub fn new(pass: &Pass) -> Self {
         let (mut stocks, mut closed) = (Vec::new(), Vec::new());
         for (index, facts) in pass.inventory.groups.iter().enumerate() {
-            let mut stock = Stock {
-                size: facts.desired,
-                zones: Default::default(),
-                doubted: Default::default(),
-            };
+            let mut stock = Stock { size: facts.desired, ..Stock::default() };
             if let Ok(node_template) = &pass.node_templates[index] {
                 stock.zones.resize(node_template.zone_templates.len(), 0);
                 for instance in facts.group.live() {

@@ -45,8 +45,7 @@ impl Planning<'_, '_> {
         let (seats, mut assignments) = (self.seats(), Vec::<Assignment>::new());
         for (demand, node) in &self.placements {
             let (Site::Coming(group) | Site::Planned(group)) = self.sites[node] else { continue };
-            let (sample, group) =
-                (&self.demands[*demand].sample, &self.pass.inventory.groups[group]);
+            let (sample, group) = (&self.demands[*demand].sample, self.facts(group));
             let seat = seats.get(node).map(|(_, seat)| seat.clone());
             match assignments.last_mut() {
                 Some(last) if Arc::ptr_eq(&last.sample, sample) && last.group == group.group.id => {

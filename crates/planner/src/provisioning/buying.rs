@@ -151,10 +151,6 @@ impl Planning<'_, '_> {
         }
     }
 
-    pub(super) fn node_template(&self, group: usize) -> Option<&NodeTemplate> {
-        self.pass.node_templates[group].as_ref().ok()
-    }
-
     /// Equal for twins of one size.
     fn kind(&self, group: usize) -> (usize, Option<&Interned<Resources>>) {
         (self.twins[group], self.node_template(group).map(NodeTemplate::allocatable))
@@ -198,8 +194,7 @@ impl Planning<'_, '_> {
 
     pub(super) fn may_use(&self, group: usize, demand: usize) -> bool {
         let shape = &self.demands[demand].sample.shape;
-        self.node_template(group).is_some_and(|node_template| node_template.may_hold(shape))
-            && !self.guards[group].refuses(shape)
+        self.may_hold(group, shape) && !self.guards[group].refuses(shape)
     }
 
     /// One round. Gives the new nodes.
@@ -285,9 +280,7 @@ impl Planning<'_, '_> {
             load -= self.world.free(*node);
             peak_load.raise_to(&load);
             if has_devices && self.world.pods_on(*node).iter().any(|pod| !pod.is_node_bound()) {
-                let least = least_load.as_ref().unwrap_or(&load);
-                least_load =
-                    Some(load.iter().map(|(it, n)| (it.clone(), n.min(least.get(&it)))).collect());
+                least_load = Resources::least(least_load.iter().chain([&load]));
             }
         }
         self.cut_short |= packing.cut_short && packing.nodes.is_empty();
@@ -324,7 +317,7 @@ impl Planning<'_, '_> {
         if trial.nodes == 0 {
             return None;
         }
-        let facts = &self.pass.inventory.groups[group];
+        let facts = self.facts(group);
         let failure = facts.launches.last_failure.filter(|at| at.wall >= trial.oldest);
         let failed = failure.map(|at| at.moment).max(facts.reclaimed);
         let refused = || {
@@ -353,7 +346,7 @@ impl Planning<'_, '_> {
         let NodeTemplate { zone_templates, defined, devices, .. } = self.node_template(group)?;
         let node = &zone_templates[0].node;
         let price = self.pass.prices[group]?.per_hour;
-        let group = self.pass.inventory.groups[group].group.id.clone();
+        let group = self.facts(group).group.id.clone();
         // A device that nodes gain only from a DaemonSet is known just of the groups that have run.
         let is_known = |it: &Resource| {
             it.is_gpu()
@@ -428,8 +421,7 @@ impl Planning<'_, '_> {
         }
         packing.runs.extend(packing.begun.drain(..));
         let first = groups[0];
-        if self.pass.inventory.groups[first].group.options.zero_or_max && !packing.nodes.is_empty()
-        {
+        if self.facts(first).group.options.zero_or_max && !packing.nodes.is_empty() {
             while self.add_node(first, None, &mut packing).is_some() {}
         }
         packing
@@ -465,9 +457,7 @@ impl Planning<'_, '_> {
     /// Whether spread keeps a demand out of a group's zones, and no waiting node lifts that.
     fn is_stuck(&mut self, demand: usize, group: usize) -> bool {
         let run = &self.runs[demand];
-        self.pass.node_templates[group]
-            .as_ref()
-            .is_ok_and(|it| it.is_skewed_against(self.world, &run.pod))
+        self.node_template(group).is_some_and(|it| it.is_skewed_against(self.world, &run.pod))
             && !run.has_a_node_waiting(self.world)
     }
 

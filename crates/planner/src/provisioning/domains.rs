@@ -85,7 +85,7 @@ impl Planning<'_, '_> {
 
     fn open_domain(&mut self, group: usize) {
         if let Ok(node_template) = &self.pass.node_templates[group]
-            && !self.pass.inventory.groups[group].group.options.zero_or_max
+            && !self.facts(group).group.options.zero_or_max
             && self.growth_limits.obstacle(self.pass, group).is_none()
         {
             let node = node_template.zone_templates[self.growth_limits.take(self.pass, group)]

@@ -14,7 +14,7 @@ impl Planning<'_, '_> {
             let (demand, node) = run[0];
             let (Site::Coming(group) | Site::Planned(group)) = self.sites[&node] else { continue };
             let planned = nodes.entry(node).or_insert_with(|| PlannedNode {
-                group: self.pass.inventory.groups[group].group.id.clone(),
+                group: self.facts(group).group.id.clone(),
                 pods: Vec::new(),
             });
             planned.pods.push((Arc::clone(&self.demands[demand].sample), run.len() as u32));

@@ -1,8 +1,6 @@
 //! Buys one node to find out, where only an estimate, a learned taint or some bad nodes stand
 //! between a pod and a group.
 
-use windlass_fit::Verdict;
-
 use super::{Planning, expander::Chooser};
 use crate::templates::{NodeTemplate, ZoneTemplate};
 
@@ -31,8 +29,8 @@ impl Planning<'_, '_> {
 
     /// A group's next node if it turned out as well as it could, while that is unknown.
     fn at_best(&self, group: usize) -> Option<ZoneTemplate> {
-        let node_template = self.pass.node_templates[group].as_ref().ok()?;
-        let whole = self.pass.inventory.groups[group].group.options.zero_or_max;
+        let node_template = self.node_template(group)?;
+        let whole = self.facts(group).group.options.zero_or_max;
         let NodeTemplate { at_best, doubted_taints, zone_templates, .. } = node_template;
         let allocatable = at_best.as_ref().unwrap_or(node_template.allocatable());
         let next = &zone_templates[self.growth_limits.next_zone(group)];
@@ -42,20 +40,13 @@ impl Planning<'_, '_> {
 
     fn may_fit(&mut self, demand: usize, group: usize, at_best: &ZoneTemplate) -> bool {
         let pod = &self.demands[demand].sample;
-        let by_estimate =
-            self.pass.node_templates[group].as_ref().is_ok_and(|it| it.may_hold(&pod.shape));
-        if by_estimate || !at_best.may_hold(&pod.shape) {
-            return false;
-        }
-        let start = self.world.checkpoint();
-        let node = at_best.add_to(self.world);
-        let verdict = self.world.verdict(pod, node);
-        self.world.rollback(start);
-        verdict == Verdict::Fits
+        !self.may_hold(group, &pod.shape)
+            && at_best.may_hold(&pod.shape)
+            && at_best.would_take(self.world, pod)
     }
 
     fn has_a_node_coming(&self, group: usize) -> bool {
-        let facts = &self.pass.inventory.groups[group];
+        let facts = self.facts(group);
         self.growth_limits.size(group) > facts.desired
             || facts.expected_instances() + facts.counts.starting > 0
             || facts.nodes.iter().any(|at| self.pass.inventory.nodes[*at].settling)

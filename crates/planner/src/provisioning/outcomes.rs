@@ -64,7 +64,7 @@ impl Planning<'_, '_> {
             rooms[*demand].entry(room).or_insert((*node, 0)).1 += 1;
         }
 
-        let id = |group: usize| self.pass.inventory.groups[group].group.id.clone();
+        let id = |group: usize| self.facts(group).group.id.clone();
         let mut unserved = Vec::new();
         for (index, (demand, mut rooms)) in self.demands.iter().zip(rooms).enumerate() {
             // The oldest pods get the room that is nearest at hand.
@@ -236,7 +236,7 @@ impl Planning<'_, '_> {
         let mut verdicts: Vec<_> = pods.clone().map(|_| Vec::with_capacity(groups.len())).collect();
         for (group, facts) in groups.iter().enumerate() {
             let start = self.world.checkpoint();
-            let node_template = self.pass.node_templates[group].as_ref().ok();
+            let node_template = self.node_template(group);
             let node = node_template.map(|it| {
                 it.zone_templates[self.growth_limits.next_zone(group)].add_to(self.world)
             });
@@ -253,7 +253,7 @@ impl Planning<'_, '_> {
     }
 
     fn obstacle(&mut self, pod: &Arc<Pod>, group: usize, fresh_node: Option<NodeId>) -> Obstacle {
-        let node_template = self.pass.node_templates[group].as_ref().ok();
+        let node_template = self.node_template(group);
         let tag_prefix = node_template
             .and_then(|it| it.at_best.as_ref().and(it.defined.resource_tag_prefix.as_ref()));
         match fresh_node.and_then(|node| self.world.check(pod, node).err()) {

@@ -257,9 +257,8 @@ fn is_excused(pass: &Pass, world: &mut World, demand: &Demand, node: &NodeFacts)
     }
     let crowded_out = world.verdict(pod, node.id) == Verdict::Fits;
     world.remove_node(node.id);
-    let twin =
-        node_template.zone_templates[node_template.in_zone(instance.zone.as_ref())].add_to(world);
-    let would_buy_again = world.verdict(pod, twin) == Verdict::Fits;
+    let twin = &node_template.zone_templates[node_template.in_zone(instance.zone.as_ref())];
+    let would_buy_again = twin.would_take(world, pod);
     world.rollback(start);
     crowded_out || !would_buy_again
 }

@@ -1,10 +1,10 @@
 //! Lets pods wait for the nodes of a mix although first-fit finds no place for them there. A mix is
 //! packed more tightly than that, so what counts is the room of its nodes in sum.
 
-use windlass_model::{OrderedMap, Pod, Resources};
+use windlass_model::{OrderedMap, Resources};
 
 use super::{Planning, Site, assignments::Unseated};
-use crate::{inventory::SETTLING_TIME, pass::Pass, placer::Placer};
+use crate::{inventory::SETTLING_TIME, placer::Placer};
 
 impl Planning<'_, '_> {
     pub(super) fn trust_mixes(
@@ -31,7 +31,8 @@ impl Planning<'_, '_> {
             let (pod, left) = (&self.runs[demand].pod, self.runs[demand].left);
             if left > 0
                 && pod.created <= pass.started.wall
-                && let Some((_, placer)) = inherited.clone().find(|it| may_hold(pass, *it.0, pod))
+                && let Some((_, placer)) =
+                    inherited.clone().find(|it| self.may_hold(*it.0, &pod.shape))
             {
                 self.wait_for(demand, left, placer, &mut room);
             }
@@ -61,7 +62,7 @@ impl Planning<'_, '_> {
         for &Unseated { demand, group, count } in unseated {
             // The pods of a failed launch get another group at once.
             let has_failed = pass.inventory.groups[group].launches.backoff.is_some();
-            if !has_failed && may_hold(pass, group, &self.runs[demand].pod) {
+            if !has_failed && self.may_hold(group, &self.runs[demand].pod.shape) {
                 self.wait_for(demand, count, &coming[&group], &mut room);
             }
         }
@@ -79,7 +80,7 @@ impl Planning<'_, '_> {
         let run = &mut self.runs[demand];
         let requests = &run.pod.shape.requests;
         for _ in 0..most.min(run.left) {
-            if requests.iter().any(|(resource, wanted)| wanted > room.get(&resource)) {
+            if !room.covers(requests) {
                 return;
             }
             *room -= requests;
@@ -87,8 +88,4 @@ impl Planning<'_, '_> {
             self.placements.extend(group.nodes.last().map(|node| (demand, *node)));
         }
     }
-}
-
-fn may_hold(pass: &Pass, group: usize, pod: &Pod) -> bool {
-    pass.node_templates[group].as_ref().is_ok_and(|it| it.may_hold(&pod.shape))
 }

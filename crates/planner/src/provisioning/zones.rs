@@ -16,10 +16,11 @@ use crate::placer::Run;
 impl Planning<'_, '_> {
     /// Adds a node that takes pods of the run, after those that the cloud would launch first.
     pub(super) fn open(&mut self, group: usize, run: &mut Run, packing: &mut Packing) -> bool {
-        let has_a_choice = match &self.pass.node_templates[group] {
-            Ok(it) if !it.is_skewed_against(self.world, &run.pod) => it.zone_templates.len() > 1,
+        let zones = match self.node_template(group) {
+            Some(it) if !it.is_skewed_against(self.world, &run.pod) => &it.zone_templates,
             _ => return false,
         };
+        let has_a_choice = zones.len() > 1;
         // The emptiest zone mostly does, and trying it is cheaper than asking first.
         let limits = &packing.growth_limits;
         let is_next_open = !has_a_choice || limits.is_open(group, limits.next_zone(group));
@@ -31,7 +32,7 @@ impl Planning<'_, '_> {
         }
         let mut others =
             packing.growth_limits.open_zones(group).into_iter().skip(is_next_open.into());
-        let wanted = others.find(|it| self.would_fit(group, *it, run));
+        let wanted = others.find(|it| zones[*it].would_take(self.world, &run.pod));
         wanted.is_some() && self.open_in(group, wanted, run, packing)
     }
 
@@ -43,7 +44,7 @@ impl Planning<'_, '_> {
         packing: &mut Packing,
     ) -> bool {
         let (start, mut added) = (self.world.checkpoint(), Vec::new());
-        let chosen = wanted.filter(|_| self.pass.inventory.groups[group].group.takes_zone);
+        let chosen = wanted.filter(|_| self.facts(group).group.takes_zone);
         while let Some((node, zone)) = self.add_node(group, chosen, packing) {
             if self.world.verdict(&run.pod, node) == Verdict::Fits {
                 run.fill(self.world, node);
@@ -69,7 +70,7 @@ impl Planning<'_, '_> {
         zone: Option<usize>,
         packing: &mut Packing,
     ) -> Option<(NodeId, usize)> {
-        let node_template = self.pass.node_templates[group].as_ref().ok()?;
+        let node_template = self.node_template(group)?;
         if packing.growth_limits.obstacle(self.pass, group).is_some() {
             return None;
         }
@@ -80,21 +81,12 @@ impl Planning<'_, '_> {
         Some((node, zone))
     }
 
-    pub(super) fn would_fit(&mut self, group: usize, zone: usize, run: &Run) -> bool {
-        let Ok(node_template) = &self.pass.node_templates[group] else { return false };
-        let start = self.world.checkpoint();
-        let node = node_template.zone_templates[zone].add_to(self.world);
-        let fits = self.world.verdict(&run.pod, node) == Verdict::Fits;
-        self.world.rollback(start);
-        fits
-    }
-
     /// Why a pod that some zone of the group would take gets no node there.
     pub(super) fn zone_obstacle(&mut self, pod: &Arc<Pod>, group: usize) -> Option<Obstacle> {
-        let zones = &self.pass.node_templates[group].as_ref().ok()?.zone_templates;
-        let run = Run::new(pod.clone(), 1);
+        let zones = &self.node_template(group)?.zone_templates;
+
         let others = (0..zones.len()).filter(|_| zones.len() > 1);
-        let fitting = Vec::from_iter(others.filter(|it| self.would_fit(group, *it, &run)));
+        let fitting = Vec::from_iter(others.filter(|it| zones[*it].would_take(self.world, pod)));
         let zone = zones[*fitting.first()?].zone.clone()?;
         if self.guards[group].refuses(&pod.shape) {
             return Some(Obstacle::SchedulerRefused);
@@ -103,7 +95,7 @@ impl Planning<'_, '_> {
         Some(self.growth_limits.obstacle(self.pass, group).unwrap_or_else(|| {
             match fitting.iter().find(|it| open.contains(it)).and_then(|it| zones[*it].zone.clone())
             {
-                Some(_) if self.pass.inventory.groups[group].group.takes_zone => Obstacle::Vetoed,
+                Some(_) if self.facts(group).group.takes_zone => Obstacle::Vetoed,
                 Some(zone) => Obstacle::ZoneOutOfReach(zone),
                 None => Obstacle::ZoneFailed(zone),
             }
@@ -112,7 +104,7 @@ impl Planning<'_, '_> {
 
     /// The zone of each of a group's new nodes, if the group lets us choose.
     pub(super) fn chosen_zones(&self, group: usize, planned: &[NodeId]) -> Option<Vec<Sym>> {
-        let (facts, template) = (&self.pass.inventory.groups[group], self.node_template(group)?);
+        let (facts, template) = (self.facts(group), self.node_template(group)?);
         if !facts.group.takes_zone || template.zone_templates.len() < 2 {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{
-    AttachLimit, ClusterState, DeclaredTemplate, Resource, Resources, Sym, names,
+    AttachLimit, ClusterState, DeclaredTemplate, Node, Resource, Resources, Sym, names,
 };
 
 use crate::inventory::NodeFacts;
@@ -51,9 +51,8 @@ impl Hardware {
 
     /// The least that any of the teachers has.
     pub fn of(teachers: &[&NodeFacts], cluster: &ClusterState) -> Self {
-        let least = |of: for<'a> fn(&'a NodeFacts) -> &'a Resources| {
-            let lowest = |it: &Resource| teachers.iter().map(|node| of(node).get(it)).min();
-            of(teachers[0]).iter().filter_map(|(it, _)| Some((it.clone(), lowest(&it)?))).collect()
+        let least = |of: fn(&Node) -> &Resources| {
+            Resources::least(teachers.iter().map(|it| of(it.node))).unwrap_or_default()
         };
         let mut attach_limits: Vec<AttachLimit> = Vec::new();
         let csi_nodes = teachers.iter().filter_map(|it| cluster.csi_nodes.get(&it.node.name));
@@ -66,8 +65,8 @@ impl Hardware {
         let types = teachers.iter().filter_map(|it| it.node.labels.get_str(names::INSTANCE_TYPE));
         Self {
             instance_types: types.cloned().collect(),
-            capacity: least(|it| &it.node.capacity),
-            allocatable: least(|it| &it.node.allocatable),
+            capacity: least(|it| &it.capacity),
+            allocatable: least(|it| &it.allocatable),
             attach_limits,
         }
     }

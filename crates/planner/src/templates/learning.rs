@@ -153,7 +153,8 @@ impl Learning {
         let is_telling = |it: &&&NodeFacts| {
             it.state == NodeState::Starting && it.bought && self.postdates_edits(it)
         };
-        self.starting = least_allocatable(teachers.iter().filter(is_telling).map(|it| &**it.node));
+        self.starting =
+            Resources::least(teachers.iter().filter(is_telling).map(|it| &*it.node.allocatable));
         teachers.retain(|it| is_sound(it));
         self.tried |= teachers.iter().any(|it| it.bought && self.postdates_edits(it));
         let right_type = prefer(&mut teachers, |it| self.is_of_a_listed_type(it));
@@ -231,12 +232,12 @@ impl Learning {
         let at_best = (!measured).then(|| {
             let mut best = allocatable.clone();
             best.raise_to(&definition.capacity);
-            overlay(&mut best, definition.declared.iter());
+            best.overlay(definition.declared.iter());
             let unknown = names::NETWORK_RESOURCES
                 .map(Resource::named)
                 .into_iter()
                 .filter(|it| allocatable.get(it) == 0);
-            overlay(&mut best, unknown.map(|it| (it, allocatable.pods)));
+            best.overlay(unknown.map(|it| (it, allocatable.pods)));
             best
         });
         let are_confirmed = self.taints_shown.is_some_and(|(at, lots)| {
@@ -262,7 +263,7 @@ impl Learning {
     fn resources(&self, definition: &DeclaredTemplate) -> (Resources, Resources) {
         let (mut capacity, mut allocatable) =
             (definition.capacity.clone(), definition.estimate.clone());
-        overlay(&mut allocatable, definition.declared.iter());
+        allocatable.overlay(definition.declared.iter());
         if let Some(hardware) = self.hardware() {
             let edited =
                 |it: &Resource| self.edits.iter().any(|edits| edits.resources.contains(it));
@@ -270,8 +271,8 @@ impl Learning {
                 let amount = hardware.on_smallest(definition, &it, amount)?;
                 (!edited(&it)).then_some((it, amount))
             };
-            overlay(&mut capacity, hardware.capacity.iter().filter_map(trusted));
-            overlay(&mut allocatable, hardware.allocatable.iter().filter_map(trusted));
+            capacity.overlay(hardware.capacity.iter().filter_map(trusted));
+            allocatable.overlay(hardware.allocatable.iter().filter_map(trusted));
         }
         for resource in [Resource::Cpu, Resource::Memory, Resource::Pods] {
             if let Some(least @ 1..) = self.starting.as_ref().map(|it| it.get(&resource)) {
@@ -347,13 +348,6 @@ fn prefer(nodes: &mut Vec<&NodeFacts>, better: impl Fn(&NodeFacts) -> bool) -> b
     any
 }
 
-fn least_allocatable<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<Resources> {
-    let least = |one: Resources, other: Resources| {
-        one.iter().map(|(it, amount)| (it.clone(), amount.min(other.get(&it)))).collect()
-    };
-    nodes.map(|it| Resources::clone(&it.allocatable)).reduce(least)
-}
-
 fn common_labels(teachers: &[&NodeFacts]) -> Labels {
     teachers[0].node.labels.filtered(|key, value| {
         !PER_NODE_LABELS.contains(&key.as_str())
@@ -370,10 +364,4 @@ fn common_taints(teachers: &[&NodeFacts], settings: &NodeSettings) -> Vec<Taint>
 fn node_bound_pods(teacher: &NodeFacts, cluster: &ClusterState) -> Vec<Arc<Pod>> {
     let pods = cluster.pods_on(&teacher.node.name).iter();
     pods.filter(|pod| pod.is_node_bound() && pod.termination.is_none()).cloned().collect()
-}
-
-fn overlay(resources: &mut Resources, values: impl Iterator<Item = (Resource, i64)>) {
-    for (resource, value) in values {
-        resources.set(&resource, value);
-    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use windlass_fit::{NodeId, World, admits};
+use windlass_fit::{NodeId, Verdict, World, admits};
 use windlass_model::{
     AttachLimit, ClusterState, DaemonSet, DeclaredTemplate, Interned, Labels, Node, NodeConditions,
     NodeMarks, OwnerKind, Pod, PodShape, Resource, Resources, Sym, Taint, Timestamp, names,
@@ -90,7 +90,7 @@ impl NodeTemplate {
 
     /// Whether its nodes are no larger than another's in anything, and still hold `load`.
     pub fn is_between(&self, load: &Resources, larger: &Self) -> bool {
-        holds(self.allocatable(), load) && holds(larger.allocatable(), self.allocatable())
+        self.allocatable().covers(load) && larger.allocatable().covers(self.allocatable())
     }
 
     /// Whether a pod's spread keeps it out of all of the group's zones for now.
@@ -130,7 +130,7 @@ impl ZoneTemplate {
         let mut node_bound_pods = Vec::new();
         for pod in others.chain(sets.map(|set| daemon_pod(set, seen))) {
             // One that does not fit stays Pending and takes nothing.
-            if holds(&free, &pod.shape.requests) {
+            if free.covers(&pod.shape.requests) {
                 free -= &pod.shape.requests;
                 node_bound_pods.push(pod);
             }
@@ -140,7 +140,7 @@ impl ZoneTemplate {
     }
 
     pub fn may_hold(&self, shape: &PodShape) -> bool {
-        holds(&self.free, &shape.requests) && admits(&self.node, shape)
+        self.free.covers(&shape.requests) && admits(&self.node, shape)
     }
 
     fn packs_like(&self, other: &Self, label_keys: &FxHashSet<Sym>) -> bool {
@@ -175,18 +175,22 @@ impl ZoneTemplate {
         id
     }
 
+    /// Whether such a node would take the pod, were it added now.
+    pub fn would_take(&self, world: &mut World, pod: &Arc<Pod>) -> bool {
+        let (start, node) = (world.checkpoint(), self.add_to(world));
+        let verdict = world.verdict(pod, node);
+        world.rollback(start);
+        verdict == Verdict::Fits
+    }
+
     /// Shows a real node that is still starting as it should be once it has.
     pub fn complete(&self, world: &mut World, id: NodeId, has_csi_limits: bool) {
         let mut node = Node::clone(world.node(id));
         let hostname = node.labels.get_str(names::HOSTNAME).unwrap_or(&node.name).clone();
         node.labels = node.labels.overlaid(&self.node.labels).with(names::HOSTNAME, hostname);
         node.marks.taints.clone_from(&self.node.marks.taints);
-        let mut allocatable = Resources::clone(&node.allocatable);
-        for (resource, value) in self.node.allocatable.iter() {
-            if allocatable.get(&resource) == 0 {
-                allocatable.set(&resource, value);
-            }
-        }
+        let mut allocatable = Resources::clone(&self.node.allocatable);
+        allocatable.overlay(node.allocatable.iter());
         node.allocatable = Interned::new(allocatable);
         world.replace_node(id, Arc::new(node), (!has_csi_limits).then_some(&self.attach_limits));
         for pod in &self.node_bound_pods {
@@ -210,19 +214,10 @@ fn daemon_pod(set: &DaemonSet, seen: &[Arc<Pod>]) -> Arc<Pod> {
     let is_its_pod =
         |pod: &&Arc<Pod>| pod.owner == set.pod.owner && pod.key.namespace == set.namespace;
     let real = seen.iter().find(is_its_pod);
-    match real.filter(|pod| holds(&pod.shape.requests, &set.pod.shape.requests)) {
+    match real.filter(|pod| pod.shape.requests.covers(&set.pod.shape.requests)) {
         Some(stored) if stored.uid.is_empty() => {
             Arc::new(Pod::clone(&set.pod).resized(|it| it.requests = stored.shape.requests.clone()))
         }
         real => real.unwrap_or(&set.pod).clone(),
     }
-}
-
-fn holds(free: &Resources, requests: &Resources) -> bool {
-    let fits = |wanted: i64, free: i64| wanted == 0 || wanted <= free;
-    fits(requests.cpu, free.cpu)
-        && fits(requests.memory, free.memory)
-        && fits(requests.pods, free.pods)
-        && fits(requests.ephemeral_storage, free.ephemeral_storage)
-        && requests.others().iter().all(|(name, wanted)| *wanted <= free.other(name))
 }

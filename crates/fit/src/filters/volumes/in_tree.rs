@@ -24,30 +24,17 @@ impl Plugin {
 }
 
 static PLUGINS: LazyLock<[Plugin; 5]> = LazyLock::new(|| {
-    let plugin =
-        |disk, name, driver, zone_key| Plugin { name, driver: Sym::new(driver), disk, zone_key };
-    [
-        plugin(
-            DiskKind::AwsEbs,
-            "kubernetes.io/aws-ebs",
-            "ebs.csi.aws.com",
-            Some("topology.ebs.csi.aws.com/zone"),
-        ),
-        plugin(
-            DiskKind::GcePd,
-            "kubernetes.io/gce-pd",
-            "pd.csi.storage.gke.io",
-            Some("topology.gke.io/zone"),
-        ),
-        plugin(
-            DiskKind::Cinder,
-            "kubernetes.io/cinder",
-            "cinder.csi.openstack.org",
-            Some("topology.cinder.csi.openstack.org/zone"),
-        ),
-        plugin(DiskKind::AzureDisk, "kubernetes.io/azure-disk", "disk.csi.azure.com", None),
-        plugin(DiskKind::Portworx, "kubernetes.io/portworx-volume", "pxd.portworx.com", None),
-    ]
+    let zone_keys = [
+        (DiskKind::AwsEbs, Some("topology.ebs.csi.aws.com/zone")),
+        (DiskKind::GcePd, Some("topology.gke.io/zone")),
+        (DiskKind::Cinder, Some("topology.cinder.csi.openstack.org/zone")),
+        (DiskKind::AzureDisk, None),
+        (DiskKind::Portworx, None),
+    ];
+    zone_keys.map(|(disk, zone_key)| {
+        let (name, driver) = disk.migration().expect("these five have a driver");
+        Plugin { name, driver: driver.into(), disk, zone_key }
+    })
 });
 
 pub fn named(name: &str) -> Option<&'static Plugin> {
