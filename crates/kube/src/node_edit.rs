@@ -27,9 +27,7 @@ pub fn apply(node: &mut Value, before: &NodeMarks, after: &NodeMarks) {
             taints.retain(|stored| !is_same(stored, removed));
         }
         let added = after.taints.iter().filter(|taint| !before.taints.contains(taint));
-        taints.extend(added.map(|taint| {
-            json!({"key": *taint.key, "value": *taint.value, "effect": taint.effect.name()})
-        }));
+        taints.extend(added.map(|taint| json!(taint)));
         node["spec"]["taints"] = taints.into();
     }
     for (key, _) in before.annotations.iter().filter(|it| after.annotations.get(&it.0).is_none()) {

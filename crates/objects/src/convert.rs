@@ -23,7 +23,7 @@ use windlass_model::{Kind, Labels, Object, ObjectKey, Pod, Quantity, Sym, TaintE
 use crate::{error::Problems, wire};
 
 pub trait Convert {
-    const NAMESPACED: bool;
+    const NAMESPACED: bool = true;
 
     fn metadata(&self) -> &wire::ObjectMeta;
 

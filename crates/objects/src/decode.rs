@@ -120,13 +120,13 @@ fn from_json<T: Convert + DeserializeOwned>(
 fn from_protobuf<T, O>(kind: Kind, message: Bytes) -> Result<Decoded, DecodeError>
 where
     T: Convert + Message + Default,
-    O: Into<T> + Message + Default,
+    O: Message + Default,
 {
     match T::decode(message.clone()) {
         Ok(object) => finish(kind, object, Problems::default()),
         Err(error) => {
             let problems = Problems::starting_with(DecodeError::at("spec", error));
-            finish::<T>(kind, O::decode(message)?.into(), problems)
+            finish(kind, T::decode(&*O::decode(message)?.encode_to_vec())?, problems)
         }
     }
 }

@@ -9,8 +9,6 @@ use super::{Convert, non_empty, quantity, uid};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Buffer {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }

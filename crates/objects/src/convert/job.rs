@@ -20,8 +20,6 @@ const ACTIONS: [(&str, FailureAction); 4] = [
 const ENDINGS: [&str; 4] = ["Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"];
 
 impl Convert for wire::Job {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }

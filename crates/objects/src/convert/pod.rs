@@ -23,8 +23,6 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 impl Convert for wire::Pod {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }

@@ -4,9 +4,8 @@
 //! so they are not moved, and no node is launched for them.
 
 use windlass_model::{
-    AccessModes, AttachLimit, Attachment, CsiDriver, CsiNode, CsiVolume, DiskKind, Kind, Object,
-    ObjectKey, Operator, Pvc, Quantity, Requirement, Selector, StorageCapacity, StorageClass, Sym,
-    Volume,
+    AccessModes, AttachLimit, Attachment, CsiDriver, CsiNode, CsiVolume, Kind, Object, ObjectKey,
+    Operator, Pvc, Quantity, Requirement, Selector, StorageCapacity, StorageClass, Sym, Volume,
 };
 
 use super::{
@@ -23,8 +22,6 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
 
 impl Convert for wire::Pvc {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }
@@ -191,8 +188,6 @@ impl Convert for wire::CsiDriver {
 }
 
 impl Convert for wire::StorageCapacity {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }

@@ -9,8 +9,6 @@ use super::{Convert, labels, pod, selector::label_selector};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Controller {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }
@@ -27,8 +25,6 @@ impl Convert for wire::Controller {
 }
 
 impl Convert for wire::DaemonSet {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }
@@ -74,8 +70,6 @@ fn add_daemon_tolerations(spec: &mut wire::PodSpec) {
 }
 
 impl Convert for wire::Pdb {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }
@@ -117,8 +111,6 @@ impl Convert for wire::Namespace {
 }
 
 impl Convert for wire::ConfigMap {
-    const NAMESPACED: bool = true;
-
     fn metadata(&self) -> &wire::ObjectMeta {
         &self.metadata
     }

@@ -1,6 +1,6 @@
 //! The least that can be said of an object: fields whose text the API server keeps to ASCII.
-
-use super::{Controller, Job, Node, NodeSpec, ObjectMeta, Pod, PodSpec, PodStatus};
+//!
+//! They have the numbers of the whole object, so an encoded outline decodes as one.
 
 messages! {
     pub struct Outline {
@@ -48,43 +48,5 @@ messages! {
     pub struct Phase {
         #[prost(string, tag = "1")]
         pub phase: String,
-    }
-}
-
-impl From<Identity> for ObjectMeta {
-    fn from(Identity { name, namespace, uid, resource_version }: Identity) -> Self {
-        Self { name, namespace, uid, resource_version, ..Self::default() }
-    }
-}
-
-impl From<Outline> for Controller {
-    fn from(outline: Outline) -> Self {
-        Self { metadata: outline.metadata.into(), ..Self::default() }
-    }
-}
-
-impl From<Outline> for Job {
-    fn from(outline: Outline) -> Self {
-        Self { metadata: outline.metadata.into(), ..Self::default() }
-    }
-}
-
-impl From<NodeOutline> for Node {
-    fn from(outline: NodeOutline) -> Self {
-        Self {
-            metadata: outline.metadata.into(),
-            spec: NodeSpec { provider_id: outline.spec.provider_id, ..NodeSpec::default() },
-            ..Self::default()
-        }
-    }
-}
-
-impl From<PodOutline> for Pod {
-    fn from(outline: PodOutline) -> Self {
-        Self {
-            metadata: outline.metadata.into(),
-            spec: PodSpec { node_name: outline.spec.node_name, ..PodSpec::default() },
-            status: PodStatus { phase: outline.status.phase, ..PodStatus::default() },
-        }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     json::to_json,
     limits,
     notes::Notes,
-    schema::{DEFAULT_CLASS, Schema},
+    schema::{self, DEFAULT_CLASS, Schema},
     spelling,
     tree::Value,
     workload,
@@ -126,7 +126,7 @@ impl Reader {
     }
 
     fn priority_class(&mut self, field: &Field<'_>) -> Result<()> {
-        spelling::check(field, Schema::of_priority_class(), &mut self.notes)?;
+        spelling::check(field, &schema::PRIORITY_CLASS, &mut self.notes)?;
         let name = self.name(&field.required("metadata")?)?;
         let value = field.required("value")?.manifest_integer(i32::MIN..=i32::MAX)?;
         self.classes.priorities.insert(name.clone(), value);
@@ -140,13 +140,13 @@ impl Reader {
     }
 
     fn pod_template(&mut self, field: &Field<'_>) -> Result<Item> {
-        spelling::check(field, Schema::of_pod_template(), &mut self.notes)?;
+        spelling::check(field, &schema::POD_TEMPLATE, &mut self.notes)?;
         let (metadata, template) = (field.required("metadata")?, field.required("template")?);
         let namespace = metadata.or("namespace", "default".into(), Field::name)?;
         let key = ObjectKey::new(&namespace, &self.name(&metadata)?);
         let spec = template.required("spec")?;
         spec.required("containers")?;
-        let mut pod = pod_from_template(&namespace, &to_json(template.node, Schema::of_template()))
+        let mut pod = pod_from_template(&namespace, &to_json(template.node, &schema::TEMPLATE))
             .map_err(|error| template.error_at(error.path(), error.message()))?;
         pod.key.name = key.name.as_str().into();
         Ok(Item {

@@ -46,18 +46,6 @@ impl Schema {
         self.read.iter().map(|(name, _)| *name).collect()
     }
 
-    pub fn of_pod_template() -> &'static Schema {
-        &POD_TEMPLATE
-    }
-
-    pub fn of_template() -> &'static Schema {
-        &TEMPLATE
-    }
-
-    pub fn of_priority_class() -> &'static Schema {
-        &PRIORITY_CLASS
-    }
-
     pub fn of(kind: Kind) -> &'static Schema {
         match kind {
             Kind::Node => &NODE,
@@ -115,7 +103,7 @@ pub fn is_workload_key(key: &str) -> bool {
 /// Rows of `NAME { key, key: SCHEMA } "unread keys", "unsimulated keys";`.
 macro_rules! schemas {
     ($($name:ident { $($key:ident $(: $part:ident)?),* } $unread:literal $(, $unsimulated:literal)?;)+) => {$(
-        static $name: Schema = Schema {
+        pub static $name: Schema = Schema {
             read: &[$((stringify!($key), schemas!(@part $($part)?))),*],
             unread: $unread,
             unsimulated: concat!("" $(, $unsimulated)?),

@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value as Json, json};
 use windlass_model::{
-    DeclaredTemplate, GoDuration, Group, GroupOptions, Instance, Kind, Labels, Resource, Resources,
-    Sym, Taint, Timestamp, parse_duration,
+    DeclaredTemplate, GoDuration, Group, GroupOptions, Instance, Kind, Resource, Resources,
+    Timestamp, parse_duration,
 };
 
 use super::{
     VERSION,
     groups::{FAILED, SCALE_INS, STATES},
-    schema::{Part, Schema, is_read_annotation},
+    schema::{self, Part, Schema, is_read_annotation},
 };
 
 /// A scenario being written. Values are written as JSON, which is YAML that no reader can take for
@@ -47,7 +47,7 @@ impl Snapshot {
     }
 
     pub fn add_pod_template(&mut self, object: Json) {
-        self.text += &format!("---\n{}\n", keep(object, Schema::of_pod_template()));
+        self.text += &format!("---\n{}\n", keep(object, &schema::POD_TEMPLATE));
     }
 
     pub fn into_text(self) -> String {
@@ -70,7 +70,7 @@ fn group_lines(group: &Group) -> Vec<String> {
         ("launchesSuspended", json!(group.launches_suspended.then_some(true))),
         ("scaleIn", json!(scale_in.map(|(name, _)| name))),
         ("rolling", json!(group.rolling.then_some(true))),
-        ("clusters", names(&group.clusters)),
+        ("clusters", json!(group.clusters)),
     ];
     let fields = size.into_iter().chain(template).chain(state);
     let given = fields.filter(|(_, value)| !value.is_null() && !is_empty(value));
@@ -82,21 +82,17 @@ fn group_lines(group: &Group) -> Vec<String> {
 }
 
 fn template(template: &DeclaredTemplate) -> Vec<(&'static str, Json)> {
-    let zones =
-        template.zones.iter().map(|it| json!({"name": *it.name, "labels": labels(&it.labels)}));
-    let taint =
-        |it: &Taint| json!({"key": *it.key, "value": *it.value, "effect": it.effect.name()});
     // The reader fills in what is left out, so what the cloud does not know is written as zero.
     let all = |resources| quantities(resources, &[&template.capacity, &template.estimate], true);
     vec![
-        ("instanceTypes", names(&template.instance_types)),
+        ("instanceTypes", json!(template.instance_types)),
         ("capacity", all(&template.capacity)),
         ("allocatable", all(&template.estimate)),
         ("declared", quantities(&template.declared, &[&template.declared], false)),
-        ("labels", labels(&template.labels)),
-        ("assumedLabels", labels(&template.assumed_labels)),
-        ("taints", template.taints.iter().map(taint).collect()),
-        ("zones", zones.collect()),
+        ("labels", json!(template.labels)),
+        ("assumedLabels", json!(template.assumed_labels)),
+        ("taints", json!(template.taints)),
+        ("zones", json!(template.zones)),
     ]
 }
 
@@ -141,14 +137,6 @@ fn instance(instance: &Instance) -> Json {
         "protected": instance.protected.then_some(true),
         "outdated": instance.outdated.then_some(true),
     }))
-}
-
-fn labels(labels: &Labels) -> Json {
-    labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
-}
-
-fn names(names: &[Sym]) -> Json {
-    names.iter().map(Sym::as_str).collect()
 }
 
 fn without_nulls(mut value: Json) -> Json {

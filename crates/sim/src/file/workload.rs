@@ -10,7 +10,7 @@ use super::{
     limits,
     manifest::{annotation, claim_template},
     notes::{Notes, UNSIMULATED},
-    schema::Schema,
+    schema::{self},
 };
 use crate::{ClaimTemplate, JobFailure, Workload};
 
@@ -22,7 +22,7 @@ pub fn controller(controller: Controller, manifest: &Field<'_>) -> Result<Worklo
     let spec = manifest.required("spec")?;
     let template = spec.required("template")?;
     let mut pod =
-        pod_from_template(&controller.namespace, &to_json(template.node, Schema::of_template()))
+        pod_from_template(&controller.namespace, &to_json(template.node, &schema::TEMPLATE))
             .map_err(|error| template.error_at(error.path(), error.message()))?;
     // The API server adds these, and budgets and affinity terms select by them.
     if controller.job.is_some() && !spec.or("manualSelector", false, Field::boolean)? {
