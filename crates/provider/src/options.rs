@@ -43,7 +43,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("write a duration such as 90s, 10m or 1h30m")
 }
 
-fn switch(text: &str) -> Result<bool, &'static str> {
+/// As Go reads a boolean, in any letter case.
+pub fn switch(text: &str) -> Result<bool, &'static str> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),

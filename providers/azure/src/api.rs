@@ -133,28 +133,25 @@ impl Api {
         purpose: Purpose<'_>,
         url: Url,
     ) -> Result<Vec<T>, CloudError> {
-        self.list_through(&self.pipeline, purpose, url).await
+        all_pages(purpose, url, |request| self.send(purpose, request)).await
     }
+}
 
-    async fn list_through<T: DeserializeOwned>(
-        &self,
-        pipeline: &Pipeline,
-        purpose: Purpose<'_>,
-        mut url: Url,
-    ) -> Result<Vec<T>, CloudError> {
-        let (mut items, mut followed) = (Vec::new(), HashSet::new());
-        loop {
-            let response =
-                self.send_through(pipeline, purpose, Request::new(url, Method::Get)).await?;
-            let page: wire::Page<T> = decode(purpose, &response)?;
-            items.extend(page.value);
-            let Some(link) = page.next_link.filter(|link| !link.is_empty()) else {
-                return Ok(items);
-            };
-            url = Url::parse(&link).map_err(|error| errors::garbled(purpose, error))?;
-            if !followed.insert(link) {
-                return Err(errors::garbled(purpose, "its pages go round in a circle"));
-            }
+async fn all_pages<T: DeserializeOwned, F: Future<Output = Result<RawResponse, CloudError>>>(
+    purpose: Purpose<'_>,
+    mut url: Url,
+    send: impl Fn(Request) -> F,
+) -> Result<Vec<T>, CloudError> {
+    let (mut items, mut followed) = (Vec::new(), HashSet::new());
+    loop {
+        let page: wire::Page<T> = decode(purpose, &send(Request::new(url, Method::Get)).await?)?;
+        items.extend(page.value);
+        let Some(link) = page.next_link.filter(|link| !link.is_empty()) else {
+            return Ok(items);
+        };
+        url = Url::parse(&link).map_err(|error| errors::garbled(purpose, error))?;
+        if !followed.insert(link) {
+            return Err(errors::garbled(purpose, "its pages go round in a circle"));
         }
     }
 }

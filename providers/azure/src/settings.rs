@@ -91,7 +91,7 @@ pub struct Rates {
     pub writes: Rate,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Behaviour {
     /// How long a listing may reuse the VMs of a set in which nothing is happening.
     pub vm_cache_time: Duration,

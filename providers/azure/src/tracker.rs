@@ -45,6 +45,7 @@ pub struct Reuse {
     pub in_motion: Duration,
 }
 
+#[derive(Default)]
 pub struct Tracker {
     behaviour: Behaviour,
     last: Option<Reading>,
@@ -92,16 +93,7 @@ enum Stage {
 
 impl Tracker {
     pub fn new(behaviour: Behaviour) -> Self {
-        Self {
-            behaviour,
-            last: None,
-            list: VmList::new(),
-            last_write: None,
-            last_accepted: None,
-            growth: None,
-            unanswered: None,
-            deletions: Vec::new(),
-        }
+        Self { behaviour, ..Self::default() }
     }
 
     /// `set` is from a list that was asked for at `asked`. VMs are waited for until `deadline`.

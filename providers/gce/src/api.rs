@@ -79,13 +79,8 @@ impl Api {
         self.credentials.identity().await
     }
 
-    /// Each segment is escaped, so no name from an answer can lead a token elsewhere.
     fn url<'a>(&self, project: &'a str, path: impl IntoIterator<Item = &'a str>) -> Url {
-        let mut url = self.endpoint.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["projects", project]).extend(path);
-        }
-        url
+        below(&self.endpoint, ["projects", project].into_iter().chain(path))
     }
 
     async fn read<T: DeserializeOwned>(
@@ -108,14 +103,6 @@ impl Api {
         }
     }
 
-    async fn send_once<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        request: RequestBuilder,
-    ) -> Result<T, CloudError> {
-        self.attempt(method, request).await?.map_err(|failure| self.explain(method, failure))
-    }
-
     /// Every call passes through here. The outer error is the lack of a token.
     async fn attempt<T: DeserializeOwned>(
         &self,
@@ -134,7 +121,7 @@ impl Api {
     }
 
     fn explain(&self, method: Method, failure: Failure) -> CloudError {
-        let error = failure.explain(method, self.endpoint.host_str().unwrap_or_default());
+        let error = failure.explain(method, &self.endpoint);
         tracing::debug!("{error}");
         error
     }
@@ -149,6 +136,15 @@ pub fn other_endpoints(environment: &Environment, compute: &Url) -> [Option<Url>
         (&environment.billing_endpoint, "https://cloudbilling.googleapis.com/"),
     ]
     .map(|(given, public)| http_url(given.as_deref().or(is_public.then_some(public))?))
+}
+
+/// Each segment is escaped, so no name from an answer can lead a token elsewhere.
+fn below<'a>(endpoint: &Url, path: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = endpoint.clone();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(path);
+    }
+    url
 }
 
 async fn exchange<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Failure> {

@@ -34,29 +34,23 @@ pub struct Description {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Old {
     Renew,
-    UnremovableReason,
+    Keep,
 }
 
 pub struct Catalog {
+    api: Arc<Api>,
     definitions: Cache<TemplateRef, Arc<Definition>>,
     machines: Cache<(ZoneRef, String), Machine>,
 }
 
-impl Default for Catalog {
-    fn default() -> Self {
-        Self { definitions: Cache::new(|_| RETRY_PAUSE), machines: Cache::new(|_| RETRY_PAUSE) }
-    }
-}
-
 impl Catalog {
-    pub async fn describe(
-        &self,
-        api: &Api,
-        place: &ZoneRef,
-        manager: &Manager,
-        old: Old,
-    ) -> Description {
-        let (name, definition, env) = match self.definition(api, manager, old).await {
+    pub fn new(api: Arc<Api>) -> Self {
+        let retry_after = |_| RETRY_PAUSE;
+        Self { api, definitions: Cache::new(retry_after), machines: Cache::new(retry_after) }
+    }
+
+    pub async fn describe(&self, place: &ZoneRef, manager: &Manager, old: Old) -> Description {
+        let (name, definition, env) = match self.definition(manager, old).await {
             Ok(found) => found,
             Err(why) => {
                 let (options, warnings, purchase) = Default::default();
@@ -68,7 +62,7 @@ impl Catalog {
         if types.is_empty() {
             types.insert(&definition.machine_type);
         }
-        let machines = try_join_all(types.iter().map(|it| self.machine(api, place, it, old))).await;
+        let machines = try_join_all(types.iter().map(|it| self.machine(place, it, old))).await;
         let purchase = machines.clone().ok().map(|machines| Purchase {
             region: region_of(&place.zone).into(),
             market: definition.market,
@@ -93,12 +87,12 @@ impl Catalog {
 
     async fn definition(
         &self,
-        api: &Api,
+
         manager: &Manager,
         old: Old,
     ) -> Result<(String, Arc<Definition>, KubeEnv), String> {
         let it = TemplateRef::parse(template_url(manager)).ok_or("it has no instance template")?;
-        let fetch = async { api.template(&it).await.map(|it| Arc::new(it.properties.into())) };
+        let fetch = async { self.api.template(&it).await.map(|it| Arc::new(it.properties.into())) };
         let definition = read(&self.definitions, &it, old, fetch).await;
         let definition = definition
             .map_err(|error| format!("its instance template cannot be read: {}", error.message))?;
@@ -109,18 +103,13 @@ impl Catalog {
         Ok((it.name, definition, env))
     }
 
-    async fn machine(
-        &self,
-        api: &Api,
-        place: &ZoneRef,
-        name: &str,
-        old: Old,
-    ) -> Result<Machine, CloudError> {
+    async fn machine(&self, place: &ZoneRef, name: &str, old: Old) -> Result<Machine, CloudError> {
         if let Some(custom) = Machine::custom(name) {
             return Ok(custom);
         }
-        let fetch =
-            async { api.machine_type(place, name).await.map(|it| Machine::described(name, &it)) };
+        let fetch = async {
+            self.api.machine_type(place, name).await.map(|it| Machine::described(name, &it))
+        };
         read(&self.machines, &(place.clone(), name.into()), old, fetch).await
     }
 }
@@ -132,7 +121,7 @@ async fn read<K: Clone + Eq + Hash, V: Clone>(
     fetch: impl Future<Output = Result<V, CloudError>>,
 ) -> Result<V, CloudError> {
     match cache.get(key, LIFETIME).answer {
-        Some(answer) if old == Old::UnremovableReason => answer,
+        Some(answer) if old == Old::Keep => answer,
         _ => cache.get_or_fetch(key, LIFETIME, fetch).await,
     }
 }

@@ -10,6 +10,7 @@ use windlass_provider::{check_grow, check_withdrawal};
 use crate::{
     Config, ConfigError,
     api::{Api, Metadata},
+    catalog::Catalog,
     cloud_config,
     config::Environment,
     discovery::Discovery,
@@ -45,10 +46,10 @@ impl GceCloud {
         let file = config.cloud_config.as_deref().map(cloud_config::read).transpose()?;
         let file = file.unwrap_or_default();
         let api = Arc::new(Api::new(environment, &file)?);
-        discovery.locate(config.regional, &file, &Metadata::new(environment)).await?;
+        discovery.locate(config.regional, &file, Metadata(&environment.metadata_host)).await?;
         Ok(Self {
+            reader: Reader::new(discovery, Catalog::new(api.clone())),
             api,
-            reader: Reader::new(discovery),
             orders: Orders::default(),
             prices: Prices::new(),
         })

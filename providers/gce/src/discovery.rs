@@ -57,7 +57,7 @@ impl Discovery {
         &mut self,
         regional: bool,
         file: &CloudConfig,
-        metadata: &Metadata,
+        metadata: Metadata<'_>,
     ) -> Result<(), ConfigError> {
         if self.specs.is_empty() {
             return Ok(());

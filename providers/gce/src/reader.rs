@@ -46,8 +46,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(discovery: Discovery) -> Self {
-        let (catalog, zones, seen, purchases, missing_groups, failing_zones) = Default::default();
+    pub fn new(discovery: Discovery, catalog: Catalog) -> Self {
+        let (zones, seen, purchases, missing_groups, failing_zones) = Default::default();
         Self { discovery, catalog, zones, seen, purchases, missing_groups, failing_zones }
     }
 
@@ -78,7 +78,7 @@ impl Reader {
         let deadline = Instant::now() + READ_LIMIT;
         let groups = ids.iter().filter_map(|id| GroupRef::parse(id).ok());
         let managed = groups.filter(|it| self.discovery.limits(it).is_some()).collect();
-        self.complete(api, self.fetch(api, managed).await, Old::UnremovableReason, deadline).await
+        self.complete(api, self.fetch(api, managed).await, Old::Keep, deadline).await
     }
 
     /// What the names of the group's instances start with.
@@ -206,7 +206,7 @@ impl Reader {
         let seen = lock(&self.seen).entry(group.clone()).or_insert_with(new).clone();
         let (instances, mut description) = tokio::join!(
             seen.read(api, group, &manager, reuse_for, deadline),
-            self.catalog.describe(api, &group.place, &manager, old),
+            self.catalog.describe(&group.place, &manager, old),
         );
         lock(&self.purchases).extend(description.purchase.take().map(|it| (group.clone(), it)));
         let found = self.discovery.limits(group).zip(unless_gone(instances).transpose()?);

@@ -56,7 +56,7 @@ pub struct RegionConfig {
 
 impl ClientConfig {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let read = yaml::read(path, CLIENT_KEYS, |file: written::Client| {
+        yaml::read(path, CLIENT_KEYS, |file: written::Client| {
             let files = [("cert", file.cert), ("key", file.key), ("cacert", file.cacert)];
             Ok(Self {
                 address: file.address.ok_or("address is missing: give the server's HOST:PORT")?,
@@ -66,14 +66,13 @@ impl ClientConfig {
                 )
                 .map_err(|error| error.to_string())?,
             })
-        });
-        read.map_err(|problem| ConfigError { path: path.to_owned(), problem })
+        })
     }
 }
 
 impl SharedConfig {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let read = yaml::read(path, SHARED_KEYS, |file: written::Shared| {
+        yaml::read(path, SHARED_KEYS, |file: written::Shared| {
             let defaults = file.provider_defaults.unwrap_or_default();
             let Provider { port, host, tls, rpc_timeout, .. } = &defaults;
             if port.is_some() || host.is_some() || tls.is_some() || rpc_timeout.is_some() {
@@ -82,8 +81,7 @@ impl SharedConfig {
             }
             let regions = regions(file.providers.unwrap_or_default(), &defaults)?;
             Ok(Self { router: file.router.unwrap_or_default(), regions })
-        });
-        read.map_err(|problem| ConfigError { path: path.to_owned(), problem })
+        })
     }
 }
 

@@ -2,17 +2,14 @@
 //!
 //! `azure_identity` signs only with OpenSSL, which would be a second TLS library.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use aws_lc_rs::{
     digest::{SHA1_FOR_LEGACY_USE_ONLY, digest},
     rand,
 };
-use azure_core::{
-    error::ErrorKind,
-    http::{ClientMethodOptions, Url},
-};
+use azure_core::{error::ErrorKind, http::ClientMethodOptions};
 use azure_identity::ClientAssertion;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::Timestamp;
@@ -34,26 +31,7 @@ pub enum Assertion {
 }
 
 impl Assertion {
-    pub fn federated(path: &Path) -> Result<Self, ConfigError> {
-        Self::Federated(path.into()).checked()
-    }
-
-    pub fn signed(
-        certificate: &Path,
-        authority: &Url,
-        tenant: &str,
-        client: &str,
-    ) -> Result<Self, ConfigError> {
-        let origin = authority.origin().ascii_serialization();
-        let audience = format!("{origin}/{tenant}/oauth2/v2.0/token");
-        Self::Signed { certificate: certificate.into(), audience, client: client.into() }.checked()
-    }
-
-    fn checked(self) -> Result<Self, ConfigError> {
-        self.make().map(|_| self)
-    }
-
-    fn make(&self) -> Result<String, ConfigError> {
+    pub fn make(&self) -> Result<String, ConfigError> {
         let (setting, path, made) = match self {
             Self::Federated(path) => {
                 let token = read_text(path).map(|text| text.trim().to_owned());

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use windlass_model::CloudError;
 
 use super::{
-    Api, Purpose, allowance, decode, errors, retry_after,
+    Api, Purpose, all_pages, allowance, decode, errors, retry_after,
     wire::{OperationStatus, ResourceSku, ScaleSet, Vm},
 };
 
@@ -87,7 +87,8 @@ impl Api {
             (READ_SET_VMS, self.compute_url(&[SETS, &set.name, "virtualMachines"]))
         };
         url.query_pairs_mut().append_pair("$expand", "instanceView");
-        self.list_through(&self.long_lists, Purpose { action, set: Some(&set.name) }, url).await
+        let purpose = Purpose { action, set: Some(&set.name) };
+        all_pages(purpose, url, |it| self.send_through(&self.long_lists, purpose, it)).await
     }
 
     /// One scale set VM, which Azure charges to that VM's own bucket. In a flexible set, only this
@@ -154,7 +155,8 @@ impl Api {
     pub async fn skus(&self, location: &str) -> Result<Vec<ResourceSku>, CloudError> {
         let mut url = self.url(&["providers", "Microsoft.Compute", "skus"], SKUS_VERSION);
         url.query_pairs_mut().append_pair("$filter", &format!("location eq '{location}'"));
-        self.list_through(&self.long_lists, Purpose { action: READ_SKUS, set: None }, url).await
+        let purpose = Purpose { action: READ_SKUS, set: None };
+        all_pages(purpose, url, |it| self.send_through(&self.long_lists, purpose, it)).await
     }
 
     fn compute_url(&self, path: &[&str]) -> Url {

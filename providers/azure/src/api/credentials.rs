@@ -147,9 +147,15 @@ fn application(
             let made = ClientSecretCredential::new(tenant, client.into(), secret.clone(), options);
             return Ok(made.map_err(client_error)?);
         }
-        Proof::FederatedToken(path) => Assertion::federated(path)?,
-        Proof::Certificate(path) => Assertion::signed(path, authority, tenant, client)?,
+        Proof::FederatedToken(path) => Assertion::Federated(path.clone()),
+        Proof::Certificate(path) => {
+            let origin = authority.origin().ascii_serialization();
+            let audience = format!("{origin}/{tenant}/oauth2/v2.0/token");
+            Assertion::Signed { certificate: path.clone(), audience, client: client.into() }
+        }
     };
+    // A file that is of no use is a mistake in the set-up, and is reported at the start.
+    assertion.make()?;
     let options = Some(ClientAssertionCredentialOptions { client_options });
     let made = ClientAssertionCredential::new(tenant.into(), client.into(), assertion, options);
     Ok(made.map_err(client_error)?)

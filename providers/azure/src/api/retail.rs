@@ -1,22 +1,13 @@
 //! The Retail Prices API, which takes no credentials and is sent none.
 
-use std::collections::HashSet;
-
-use azure_core::http::{Context, Method, PipelineSendOptions, Request, Url};
+use azure_core::http::{Context, PipelineSendOptions};
 use serde::Deserialize;
 use windlass_model::{CloudError, CloudErrorKind, Timestamp};
 
-use super::{Api, Purpose, decode, errors, transport};
+use super::{Api, Purpose, all_pages, errors, transport};
 use crate::settings::PRICES_VARIABLE;
 
 const PURPOSE: Purpose = Purpose { action: "the Retail Prices API", set: None };
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Page {
-    items: Vec<Meter>,
-    next_page_link: Option<String>,
-}
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -42,7 +33,7 @@ impl Api {
         })?;
         // Made when needed, so that an installation without prices does not pay for a client.
         let client = transport::through_proxy(&url).map_err(|error| unusable(error.to_string()))?;
-        let (pipeline, endpoint) = (transport::pipeline(client), url.clone());
+        let (pipeline, endpoint) = (&transport::pipeline(client), &url.clone());
         let [region, size] = [region, size].map(|text| text.replace('\'', "''"));
         let filter = format!(
             "serviceName eq 'Virtual Machines' and priceType eq 'Consumption' and \
@@ -52,25 +43,15 @@ impl Api {
         // Without `api-version`, because from 2023-01-01-preview on the size's letter case counts.
         url.query_pairs_mut().append_pair("$filter", &filter);
 
-        let (mut meters, mut followed) = (Vec::new(), HashSet::new());
-        loop {
+        let send = |mut request| async move {
             let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
-            let mut request = Request::new(url, Method::Get);
-            let response = pipeline.send(&Context::new(), &mut request, Some(options)).await;
-            let response = response.map_err(|it| errors::unanswered(PURPOSE, &endpoint, &it))?;
-            if !response.status().is_success() {
-                return Err(refused(response.status().into()));
+            match pipeline.send(&Context::new(), &mut request, Some(options)).await {
+                Ok(response) if response.status().is_success() => Ok(response),
+                Ok(response) => Err(refused(response.status().into())),
+                Err(error) => Err(errors::unanswered(PURPOSE, endpoint, &error)),
             }
-            let page: Page = decode(PURPOSE, &response)?;
-            meters.extend(page.items);
-            let Some(link) = page.next_page_link.filter(|link| !link.is_empty()) else {
-                return Ok(meters);
-            };
-            url = Url::parse(&link).map_err(|error| errors::garbled(PURPOSE, error))?;
-            if !followed.insert(link) {
-                return Err(errors::garbled(PURPOSE, "its pages go round in a circle"));
-            }
-        }
+        };
+        all_pages(PURPOSE, url, send).await
     }
 }
 

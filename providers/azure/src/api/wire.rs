@@ -21,11 +21,14 @@ fn or_default<'a, D: Deserializer<'a>, T: Default + Deserialize<'a>>(it: D) -> R
     Option::deserialize(it).map(Option::unwrap_or_default)
 }
 
-/// `value` is required: an answer without it must not read as an empty list.
+/// `value` is required: an answer without it must not read as an empty list. The aliases are
+/// those of the Retail Prices API.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Page<T> {
+    #[serde(alias = "Items")]
     pub value: Vec<T>,
+    #[serde(alias = "NextPageLink")]
     pub next_link: Option<String>,
 }
 

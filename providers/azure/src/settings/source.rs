@@ -47,11 +47,7 @@ impl Source {
 
     pub fn switch(&self, key: Key) -> Result<Option<bool>, ConfigError> {
         self.get(key, "must be true or false", |value| match value {
-            Value::String(text) => match text.to_ascii_lowercase().as_str() {
-                "true" | "t" | "1" => Some(true),
-                "false" | "f" | "0" => Some(false),
-                _ => None,
-            },
+            Value::String(text) => windlass_provider::switch(text).ok(),
             _ => value.as_bool(),
         })
     }

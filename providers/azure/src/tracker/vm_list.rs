@@ -32,11 +32,13 @@ pub struct VmList {
     changes: [Instant; 3],
 }
 
-impl VmList {
-    pub fn new() -> Self {
+impl Default for VmList {
+    fn default() -> Self {
         Self { list: BackgroundList::default(), changes: [Instant::now(); 3] }
     }
+}
 
+impl VmList {
     pub fn note(&mut self, change: Change) {
         self.changes[..=change as usize].fill(Instant::now());
     }

@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use windlass_model::{CloudError, CloudErrorKind};
 
-use super::{Api, Method, errors::Failure};
+use super::{Api, Method, below, errors::Failure, wire::Page};
 use crate::config::BILLING_ENDPOINT_VARIABLE;
 
 const COMPUTE_ENGINE: &str = "6F81-5844-456A";
@@ -15,15 +15,6 @@ const LIST_SKUS: Method =
 /// The largest page, of 5,000, would take several megabytes at once.
 const PAGE: &str = "2000";
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Page {
-    #[serde(default)]
-    skus: Vec<Sku>,
-    #[serde(default)]
-    next_page_token: String,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -86,20 +77,18 @@ impl Sku {
 impl Api {
     /// Hands over one SKU at a time, so that the catalog is never held whole.
     pub async fn each_sku(&self, mut take: impl FnMut(Sku)) -> Result<(), CloudError> {
-        let mut url = self.billing_endpoint.clone().ok_or_else(|| {
+        let endpoint = self.billing_endpoint.as_ref().ok_or_else(|| {
             let message = format!("set {BILLING_ENDPOINT_VARIABLE} to Cloud Billing's URL");
             CloudError::new(CloudErrorKind::Rejected, "NoPriceList", message)
         })?;
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["v1", "services", COMPUTE_ENGINE, "skus"]);
-        }
+        let url = below(endpoint, ["v1", "services", COMPUTE_ENGINE, "skus"]);
         let (mut token, mut followed) = (None::<String>, HashSet::new());
         loop {
             let query = [("pageSize", Some(PAGE)), ("pageToken", token.as_deref())];
             let request = || self.client.get(url.clone()).query(&query).timeout(PAGE_TIMEOUT);
-            let page = self.attempt_twice::<Page>(LIST_SKUS, request).await?;
+            let page = self.attempt_twice::<Page<Sku>>(LIST_SKUS, request).await?;
             let page = page.map_err(|failure| explain(failure, &url))?;
-            page.skus.into_iter().for_each(&mut take);
+            page.items.into_iter().for_each(&mut take);
             if page.next_page_token.is_empty() || !followed.insert(page.next_page_token.clone()) {
                 return Ok(());
             }
@@ -114,7 +103,7 @@ fn explain(failure: Failure, url: &Url) -> CloudError {
         Failure::Refused { status: 403, message, .. } => Some(message.clone()),
         _ => None,
     };
-    let mut error = failure.explain(LIST_SKUS, url.host_str().unwrap_or_default());
+    let mut error = failure.explain(LIST_SKUS, url);
     if let Some(said) = said.filter(|_| error.kind == CloudErrorKind::Denied) {
         error.message = format!(
             "{} is not allowed ({}). Enable cloudbilling.googleapis.com in the service account's \

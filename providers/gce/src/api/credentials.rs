@@ -76,7 +76,7 @@ impl Credentials {
         self.headers().await?;
         let own = match &self.source {
             Source::Metadata { host } => {
-                let email = Metadata::at(host).account().await;
+                let email = Metadata(host).account().await;
                 email.map_err(|error| self.source.explain(true, &describe(&error)))?
             }
             Source::File(path, _) => {

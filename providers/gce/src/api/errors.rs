@@ -1,5 +1,6 @@
 //! From a failed call to an error that names its cause and its fix.
 
+use reqwest::Url;
 use serde_json::Value;
 use windlass_model::{CloudError, CloudErrorKind};
 
@@ -44,8 +45,8 @@ impl Failure {
         matches!(self, Self::Refused { status: 401 | 500.., .. } | Self::Foreign(500..))
     }
 
-    pub(super) fn explain(self, method: Method, host: &str) -> CloudError {
-        let name = method.name;
+    pub(super) fn explain(self, method: Method, endpoint: &Url) -> CloudError {
+        let (name, host) = (method.name, endpoint.host_str().unwrap_or_default());
         let unclear = |code, message| CloudError::new(CloudErrorKind::Transient, code, message);
         match self {
             Self::Refused { status, code, message } => {

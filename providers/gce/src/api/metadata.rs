@@ -7,7 +7,6 @@ use windlass_provider::describe;
 
 use crate::{
     ConfigError,
-    config::Environment,
     resource::{is_name, is_project, last_segment},
 };
 
@@ -15,19 +14,10 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// On GKE, the server may not know a pod in its first seconds.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
-pub struct Metadata {
-    host: String,
-}
+/// Holds its `HOST` or `HOST:PORT`.
+pub struct Metadata<'a>(pub &'a str);
 
-impl Metadata {
-    pub fn new(environment: &Environment) -> Self {
-        Self::at(&environment.metadata_host)
-    }
-
-    pub fn at(host: &str) -> Self {
-        Self { host: host.into() }
-    }
-
+impl Metadata<'_> {
     /// The address of the service account that its tokens are for.
     pub async fn account(&self) -> reqwest::Result<String> {
         Ok(self.get("instance/service-accounts/default/email").await?.trim().into())
@@ -56,7 +46,7 @@ impl Metadata {
 
     async fn get(&self, path: &str) -> reqwest::Result<String> {
         let client = Client::builder().no_proxy().timeout(TIMEOUT).build()?;
-        let request = client.get(format!("http://{}/computeMetadata/v1/{path}", self.host));
+        let request = client.get(format!("http://{}/computeMetadata/v1/{path}", self.0));
         request.header("Metadata-Flavor", "Google").send().await?.error_for_status()?.text().await
     }
 }

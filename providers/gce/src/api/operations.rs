@@ -23,7 +23,8 @@ impl Api {
         request: RequestBuilder,
     ) -> Result<(), CloudError> {
         let deadline = Instant::now() + PATIENCE;
-        let begun: Operation = self.send_once(method, request).await?;
+        let begun: Operation =
+            self.attempt(method, request).await?.map_err(|it| self.explain(method, it))?;
         let name = begun.name.clone();
         let ended = timeout_at(deadline, self.follow(place, begun)).await;
         // GCE has taken the write, so no failure to follow it may pass for a refusal.

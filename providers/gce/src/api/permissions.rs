@@ -5,7 +5,7 @@ use serde_json::json;
 use windlass_cloud::{Access, Permission};
 
 use super::{
-    Api, Method,
+    Api, Method, below,
     compute::{CREATE, GET, GET_MACHINE_TYPE, GET_REGION, GET_TEMPLATE, LIST, WAIT},
     errors::Failure,
 };
@@ -61,18 +61,14 @@ impl Api {
 
     async fn granted(&self, project: &str, names: &[&str]) -> Result<Vec<String>, String> {
         let unset = || format!("set {PROJECTS_ENDPOINT_VARIABLE} to Resource Manager's URL");
-        let mut url = self.projects_endpoint.clone().ok_or_else(unset)?;
-        let host = url.host_str().unwrap_or_default().to_owned();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            let call = format!("{project}:testIamPermissions");
-            segments.pop_if_empty().extend(["v3", "projects", call.as_str()]);
-        }
+        let endpoint = self.projects_endpoint.as_ref().ok_or_else(unset)?;
+        let url = below(endpoint, ["v3", "projects", &format!("{project}:testIamPermissions")]);
         let request = self.client.post(url).json(&json!({"permissions": names}));
         match self.attempt::<Granted>(TEST, request).await.map_err(|error| error.to_string())? {
             Ok(granted) => Ok(granted.permissions),
             // It needs no permission, so Compute Engine's advice for a denial would mislead.
             Err(Failure::Refused { message, .. }) => Err(format!("{}: {message}", TEST.name)),
-            Err(failure) => Err(failure.explain(TEST, &host).to_string()),
+            Err(failure) => Err(failure.explain(TEST, endpoint).to_string()),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Page<T> {
-    #[serde(default = "Vec::new", alias = "managedInstances")]
+    #[serde(default = "Vec::new", alias = "managedInstances", alias = "skus")]
     pub items: Vec<T>,
     #[serde(default)]
     pub next_page_token: String,

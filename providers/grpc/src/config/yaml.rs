@@ -9,13 +9,16 @@ use serde::{
 use serde_saphyr::UserMessageFormatter;
 use windlass_provider::{read_text, with_likely_cause};
 
+use super::ConfigError;
+
 /// `keys` are those that `T` has at any level. `convert` checks what involves several values.
 pub fn read<T: DeserializeOwned + Default, U>(
     path: &Path,
     keys: &str,
     convert: impl FnOnce(T) -> Result<U, String>,
-) -> Result<U, String> {
-    let text = read_text(path).map_err(|why| format!("cannot be read: {why}"))?;
+) -> Result<U, ConfigError> {
+    let error = |problem| ConfigError { path: path.to_owned(), problem };
+    let text = read_text(path).map_err(|why| error(format!("cannot be read: {why}")))?;
     let converted = parse::<T>(&text).and_then(|Document { value, unknown }| {
         for place in unknown {
             // The setting that such a key was meant to make must not be lost.
@@ -28,7 +31,7 @@ pub fn read<T: DeserializeOwned + Default, U>(
         }
         convert(value)
     });
-    converted.map_err(|problem| with_likely_cause(&text, problem))
+    converted.map_err(|problem| error(with_likely_cause(&text, problem)))
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! A client's connection, made when it is first needed and again after it fails.
 
-use std::{error::Error, iter, sync::Arc, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use http::uri::{PathAndQuery, Uri};
 use hyper::client::conn::http2::{self, SendRequest};
@@ -114,8 +114,7 @@ impl Channel {
     }
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> Status {
-        let causes = iter::successors(Some(error), |error| (*error).source());
-        let causes: Vec<_> = causes.map(ToString::to_string).collect();
+        let causes: Vec<_> = windlass_provider::causes(error).map(ToString::to_string).collect();
         Status::unavailable(format!("cannot reach {}: {}", self.address, causes.join(": ")))
     }
 }
