@@ -25,18 +25,15 @@ const BACKLOG: i32 = 1024;
 
 /// Binds the address and serves it in the background.
 pub async fn serve(address: &Address, monitor: Arc<Monitor>) -> Result<SocketAddr, Failure> {
-    let unusable = |error| {
-        let (host, port) = (address.host.as_deref().unwrap_or(""), address.port);
-        Failure::Fatal(format!("cannot listen on {host}:{port}: {error}; choose another --address"))
-    };
-    let listener = bind(address).await.map_err(unusable)?;
-    let bound = listener.local_addr().map_err(unusable)?;
+    let bound = bind(address).await;
+    let (listener, bound) =
+        bound.map_err(|it| Failure::Fatal(unusable(address, "--address", &it)))?;
     let routes = Router::new().route("/health-check", get(health)).route("/metrics", get(metrics));
     tokio::spawn(windlass_listen::serve_http(listener, routes.with_state(monitor)));
     Ok(bound)
 }
 
-pub async fn bind(Address { host, port }: &Address) -> io::Result<TcpListener> {
+pub async fn bind(Address { host, port }: &Address) -> io::Result<(TcpListener, SocketAddr)> {
     let listener = match host {
         Some(host) => TcpListener::bind((host.as_str(), *port)).await,
         // The IPv6 socket takes IPv4 too. The second is for kernels without IPv6.
@@ -47,7 +44,12 @@ pub async fn bind(Address { host, port }: &Address) -> io::Result<TcpListener> {
         }
     }?;
     SockRef::from(&listener).listen(BACKLOG)?;
-    Ok(listener)
+    listener.local_addr().map(|bound| (listener, bound))
+}
+
+pub fn unusable(Address { host, port }: &Address, flag: &str, error: &io::Error) -> String {
+    let host = host.as_deref().unwrap_or("");
+    format!("cannot listen on {host}:{port}: {error}; choose another {flag}")
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {

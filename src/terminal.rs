@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+
 use crate::Failure;
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe or a full disk.
@@ -21,23 +23,23 @@ pub fn note(text: &str) {
 
 /// Keeps outside text from starting a line of its own, steering a terminal or reordering a line.
 pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if steers(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    escape_with(text, |c| c.escape_default().to_string())
 }
 
 /// Does the same for JSON, whose own escapes cover only ASCII, without changing its meaning.
 pub fn escape_json(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if steers(c) && c != '\n' {
-            escaped += &format!("\\u{:04x}", u32::from(c));
+    escape_with(json, |c| if c == '\n' { c.into() } else { format!("\\u{:04x}", u32::from(c)) })
+}
+
+pub fn pretty_json(value: &impl Serialize) -> Result<String, Failure> {
+    Ok(escape_json(&serde_json::to_string_pretty(value).map_err(Failure::fatal)?) + "\n")
+}
+
+fn escape_with(text: &str, spell: fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers(c) {
+            escaped += &spell(c);
         } else {
             escaped.push(c);
         }

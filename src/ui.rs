@@ -14,7 +14,8 @@ const RETRY_PERIOD: Duration = Duration::from_secs(5);
 pub async fn start(address: Address, board: Arc<Board>) {
     let mut bound = listen(&address).await;
     if let Err(error) = &bound {
-        tracing::warn!("going on without the dashboard: {}", unusable(&address, error));
+        let why = http::unusable(&address, "--ui-address", error);
+        tracing::warn!("going on without the dashboard: {why}");
     }
     tokio::spawn(async move {
         loop {
@@ -30,14 +31,8 @@ pub async fn start(address: Address, board: Arc<Board>) {
 
 /// Also gives the URL, with the port that was got.
 pub async fn listen(address: &Address) -> io::Result<(TcpListener, String)> {
-    let listener = http::bind(address).await?;
-    let url = url(&Address { port: listener.local_addr()?.port(), ..address.clone() });
-    Ok((listener, url))
-}
-
-pub fn unusable(Address { host, port }: &Address, error: &io::Error) -> String {
-    let host = host.as_deref().unwrap_or("");
-    format!("cannot listen on {host}:{port}: {error}; choose another --ui-address")
+    let (listener, bound) = http::bind(address).await?;
+    Ok((listener, url(&Address { port: bound.port(), ..address.clone() })))
 }
 
 /// How the same machine reaches this address.

@@ -27,10 +27,7 @@ pub fn run(args: &Split) -> Result<(), Failure> {
     let report = diagnose(&connect::block_on(gather(&flags))?);
     let printed = terminal::print(&match output {
         Output::Text => report.lines().iter().map(|line| terminal::escape(line) + "\n").collect(),
-        Output::Json => {
-            let json = serde_json::to_string_pretty(&report).map_err(Failure::fatal)?;
-            terminal::escape_json(&json) + "\n"
-        }
+        Output::Json => terminal::pretty_json(&report)?,
     });
     match printed {
         Ok(()) | Err(Failure::OutputClosed) if !report.healthy => Err(Failure::Reported),

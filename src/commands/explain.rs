@@ -54,10 +54,7 @@ fn answer(args: &Split, question: Question) -> Result<(), Failure> {
     }?;
     terminal::print(&match output {
         Output::Text => view.lines().iter().map(|line| terminal::escape(line) + "\n").collect(),
-        Output::Json => {
-            let json = serde_json::to_string_pretty(&view).map_err(Failure::fatal)?;
-            terminal::escape_json(&json) + "\n"
-        }
+        Output::Json => terminal::pretty_json(&view)?,
     })
 }
 

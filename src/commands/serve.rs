@@ -149,7 +149,5 @@ async fn listen(address: &Address, key: &str) -> Result<(TcpListener, SocketAddr
     let unusable =
         |error| Failure::Fatal(format!("cannot listen on {address}: {error}; change {key}"));
     let wanted = windlass_flags::Address { host: address.host.clone(), port: address.port };
-    let listener = http::bind(&wanted).await.map_err(unusable)?;
-    let bound = listener.local_addr().map_err(unusable)?;
-    Ok((listener, bound))
+    http::bind(&wanted).await.map_err(unusable)
 }

@@ -77,10 +77,7 @@ pub fn simulate(
     }
     match output {
         Output::Text => Ok(text::render(&file, &report)),
-        Output::Json => {
-            let json = serde_json::to_string_pretty(&report).map_err(Failure::fatal)?;
-            Ok(terminal::escape_json(&json) + "\n")
-        }
+        Output::Json => terminal::pretty_json(&report),
     }
 }
 

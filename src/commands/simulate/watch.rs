@@ -12,7 +12,7 @@ use windlass_flags::{Address, Split};
 use windlass_sim::{Entry, Listener, Progress, ScenarioFile};
 
 use super::option;
-use crate::{Failure, terminal, ui};
+use crate::{Failure, http, terminal, ui};
 
 const USUAL_SPEED: f64 = 15.0;
 /// In real time. Questions about a pod or a node wait this long for the loop at most.
@@ -61,8 +61,8 @@ impl Watching {
                 bound => bound,
             }
         });
-        let (listener, url) =
-            bound.map_err(|it| Failure::Fatal(ui::unusable(&self.address, &it)))?;
+        let (listener, url) = bound
+            .map_err(|it| Failure::Fatal(http::unusable(&self.address, "--ui-address", &it)))?;
         let board = Arc::new(Board::new(Source::Simulation));
         runtime.spawn(windlass_explain::serve(listener, self.address.host, board.clone()));
         terminal::print(&format!(
