@@ -185,16 +185,6 @@ fn put<K: Hash + Eq, V: PartialEq>(map: &mut OrderedMap<K, V>, key: K, value: V)
     differs
 }
 
-impl FromIterator<Object> for ClusterState {
-    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
-        let mut cluster = Self::default();
-        for object in objects {
-            cluster.put(object);
-        }
-        cluster
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,10 +5,11 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Buffer, BufferReference, BufferSpec, BufferStatus, Constraints, DeclaredTemplate,
+    Buffer, BufferReference, BufferSpec, BufferStatus, ClusterState, Constraints, DeclaredTemplate,
     EvictionPolicy, Group, GroupOptions, Instance, InstanceState, Interned, Labels, Node,
-    NodeConditions, NodeMarks, ObjectKey, Owner, OwnerKind, Pod, PodKey, PodShape, PodStatus,
-    Resource, Resources, Scheduling, Taint, TaintEffect, Timestamp, names,
+    NodeConditions, NodeMarks, Object, ObjectKey, Owner, OwnerKind, Pod, PodKey, PodShape,
+    PodStatus, Requirement, Resource, Resources, Scheduling, Selector, Taint, TaintEffect,
+    Timestamp, names,
 };
 
 fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -188,5 +189,21 @@ impl Buffer {
     pub fn specified(mut self, edit: impl FnOnce(&mut BufferSpec)) -> Self {
         edit(self.spec.as_mut().expect("a valid spec"));
         self
+    }
+}
+
+impl FromIterator<Object> for ClusterState {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut cluster = Self::default();
+        for object in objects {
+            cluster.put(object);
+        }
+        cluster
+    }
+}
+
+impl From<&Labels> for Selector {
+    fn from(labels: &Labels) -> Self {
+        Self(labels.iter().map(|(k, v)| Requirement::equals(k.clone(), v.clone())).collect())
     }
 }

@@ -77,12 +77,6 @@ impl Selector {
     }
 }
 
-impl From<&Labels> for Selector {
-    fn from(labels: &Labels) -> Self {
-        Self(labels.iter().map(|(k, v)| Requirement::equals(k.clone(), v.clone())).collect())
-    }
-}
-
 /// Terms of which one must hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeSelector(pub Vec<NodeSelectorTerm>);
