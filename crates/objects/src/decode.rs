@@ -27,31 +27,33 @@ pub struct Decoded {
     pub problem: Option<DecodeError>,
 }
 
+/// What windlass follows, with the `kind` and the current `apiVersion` of its manifests.
+pub const KINDS: [(&str, &str, Kind); 18] = [
+    ("ReplicaSet", "apps/v1", Kind::ReplicaSet),
+    ("StatefulSet", "apps/v1", Kind::StatefulSet),
+    ("DaemonSet", "apps/v1", Kind::DaemonSet),
+    ("Job", "batch/v1", Kind::Job),
+    ("ReplicationController", "v1", Kind::ReplicationController),
+    ("Pod", "v1", Kind::Pod),
+    ("Node", "v1", Kind::Node),
+    ("Namespace", "v1", Kind::Namespace),
+    ("ConfigMap", "v1", Kind::PriorityConfig),
+    ("PodDisruptionBudget", "policy/v1", Kind::Pdb),
+    ("PersistentVolumeClaim", "v1", Kind::Pvc),
+    ("PersistentVolume", "v1", Kind::Volume),
+    ("StorageClass", "storage.k8s.io/v1", Kind::StorageClass),
+    ("CSINode", "storage.k8s.io/v1", Kind::CsiNode),
+    ("CSIDriver", "storage.k8s.io/v1", Kind::CsiDriver),
+    ("CSIStorageCapacity", "storage.k8s.io/v1", Kind::StorageCapacity),
+    ("VolumeAttachment", "storage.k8s.io/v1", Kind::Attachment),
+    ("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", Kind::Buffer),
+];
+
 /// The kind that a manifest's `apiVersion` and `kind` stand for, if windlass follows it.
 pub fn kind_named(api_version: &str, kind: &str) -> Option<Kind> {
-    Some(match (api_version, kind) {
-        ("v1", "Node") => Kind::Node,
-        ("v1", "Pod") => Kind::Pod,
-        ("v1", "ReplicationController") => Kind::ReplicationController,
-        ("v1", "Namespace") => Kind::Namespace,
-        ("v1", "PersistentVolumeClaim") => Kind::Pvc,
-        ("v1", "PersistentVolume") => Kind::Volume,
-        ("v1", "ConfigMap") => Kind::PriorityConfig,
-        ("apps/v1", "ReplicaSet") => Kind::ReplicaSet,
-        ("apps/v1", "StatefulSet") => Kind::StatefulSet,
-        ("apps/v1", "DaemonSet") => Kind::DaemonSet,
-        ("batch/v1", "Job") => Kind::Job,
-        ("policy/v1", "PodDisruptionBudget") => Kind::Pdb,
-        ("storage.k8s.io/v1", "StorageClass") => Kind::StorageClass,
-        ("storage.k8s.io/v1", "CSINode") => Kind::CsiNode,
-        ("storage.k8s.io/v1", "CSIDriver") => Kind::CsiDriver,
-        ("storage.k8s.io/v1", "CSIStorageCapacity") => Kind::StorageCapacity,
-        ("storage.k8s.io/v1", "VolumeAttachment") => Kind::Attachment,
-        ("autoscaling.x-k8s.io/v1beta1" | "autoscaling.x-k8s.io/v1alpha1", "CapacityBuffer") => {
-            Kind::Buffer
-        }
-        _ => return None,
-    })
+    let (_, current, kind) = KINDS.into_iter().find(|(name, ..)| *name == kind)?;
+    let is_older = kind == Kind::Buffer && api_version == "autoscaling.x-k8s.io/v1alpha1";
+    (api_version == current || is_older).then_some(kind)
 }
 
 /// Fails only if not even the object's name can be read.

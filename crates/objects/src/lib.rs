@@ -15,7 +15,7 @@ mod referents;
 mod stream;
 mod wire;
 
-pub use decode::{Decoded, decode_json, decode_protobuf, kind_named, pod_from_template};
+pub use decode::{Decoded, KINDS, decode_json, decode_protobuf, kind_named, pod_from_template};
 pub use error::DecodeError;
 pub use referents::{pod_selector, quota};
 pub use stream::{Encoding, ListDecoder, ListMeta, WatchDecoder, WatchEvent};

@@ -1,13 +1,10 @@
 //! Whether the watches are current, and one log line for a fault that they share.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use tokio::time::Instant;
 use windlass_model::Kind;
+use windlass_provider::lock;
 
 use crate::{api::ApiError, paths};
 
@@ -24,20 +21,20 @@ struct State {
 
 impl Health {
     pub fn all_current(&self) -> bool {
-        let (state, now) = (self.state(), Instant::now());
+        let (state, now) = (lock(&self.0), Instant::now());
         Kind::ALL.iter().all(|kind| state.current_until.get(kind).is_some_and(|&end| now < end))
     }
 
     pub fn current_for(&self, kind: Kind, time: Duration) {
-        self.state().current_until.insert(kind, Instant::now() + time);
+        lock(&self.0).current_until.insert(kind, Instant::now() + time);
     }
 
     pub fn stale(&self, kind: Kind) {
-        self.state().current_until.remove(&kind);
+        lock(&self.0).current_until.remove(&kind);
     }
 
     pub fn failed(&self, kind: Kind, error: &ApiError) {
-        let (mut state, code) = (self.state(), error.code());
+        let (mut state, code) = (lock(&self.0), error.code());
         if state.faults.iter().all(|&(_, known)| known != code) {
             tracing::warn!(
                 "cannot follow {}, so no node will be removed until that works again: {error}",
@@ -50,15 +47,11 @@ impl Health {
     }
 
     pub fn recovered(&self, kind: Kind) {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         let was_failing = !state.faults.is_empty();
         state.faults.retain(|&(failing, _)| failing != kind);
         if was_failing && state.faults.is_empty() {
             tracing::info!("following the cluster again");
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no holder panics")
     }
 }

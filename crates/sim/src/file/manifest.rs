@@ -1,6 +1,6 @@
 //! One Kubernetes manifest, read into something that the simulator can apply.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
 use windlass_model::{Kind, Object, ObjectKey, PriorityConfig, Pvc, Sym, Timestamp, yaml};
@@ -20,28 +20,10 @@ use super::{
 use crate::{Manifest, PdbRule, PdbSpec, Portion};
 
 /// The kinds that are simulated, with their `apiVersion`.
-pub const KINDS: [(&str, &str); 20] = [
-    ("Deployment", "apps/v1"),
-    ("ReplicaSet", "apps/v1"),
-    ("StatefulSet", "apps/v1"),
-    ("DaemonSet", "apps/v1"),
-    ("Job", "batch/v1"),
-    ("ReplicationController", "v1"),
-    ("Pod", "v1"),
-    ("Node", "v1"),
-    ("Namespace", "v1"),
-    ("ConfigMap", "v1"),
-    ("PodDisruptionBudget", "policy/v1"),
-    ("PersistentVolumeClaim", "v1"),
-    ("PersistentVolume", "v1"),
-    ("StorageClass", "storage.k8s.io/v1"),
-    ("CSINode", "storage.k8s.io/v1"),
-    ("CSIDriver", "storage.k8s.io/v1"),
-    ("CSIStorageCapacity", "storage.k8s.io/v1"),
-    ("VolumeAttachment", "storage.k8s.io/v1"),
-    ("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1"),
-    ("PodTemplate", "v1"),
-];
+pub static KINDS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
+    let followed = windlass_objects::KINDS.map(|(name, api_version, _)| (name, api_version));
+    [&[("Deployment", "apps/v1")], &followed[..], &[("PodTemplate", "v1")]].concat()
+});
 
 /// Stands for the default StorageClass, which may come later in the file.
 pub const UNSTATED_CLASS: &str = "(default)";
@@ -207,7 +189,7 @@ fn simulated_kind(field: &Field<'_>, written: &str) -> Result<Option<(&'static s
         return Ok(None);
     }
     let Some(&(name, current)) = KINDS.iter().find(|(name, _)| *name == written) else {
-        return match nearest(written, &KINDS.map(|(name, _)| name)) {
+        return match nearest(written, &Vec::from_iter(KINDS.iter().map(|(name, _)| *name))) {
             Some(meant) if !matches!(written, "Role" | "CronJob") => {
                 Err(field
                     .error_at("kind", format!("unknown kind {written:?}: did you mean {meant}?")))
