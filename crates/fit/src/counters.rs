@@ -10,7 +10,9 @@ mod repellers;
 mod scopes;
 mod terms;
 
-use windlass_model::{ClusterState, Constraints, Interned, OrderedMap, Pod, PodAffinityTerm, Sym};
+use windlass_model::{
+    ClusterState, Constraints, Interned, Node, OrderedMap, Pod, PodAffinityTerm, Sym,
+};
 
 use crate::{NodeId, slot::Slot};
 use census::Census;
@@ -58,7 +60,7 @@ pub(crate) struct Counters<'a> {
     tally_index: Index,
     scopes: Scopes,
     /// The anti-affinity terms of the pods that are on nodes.
-    repelling: Terms,
+    repelling: Terms<'a>,
     visits: usize,
 }
 
@@ -136,8 +138,8 @@ impl<'a> Counters<'a> {
     }
 
     /// Counts a pod that has anti-affinity. It is all that is needed before the first tally.
-    pub fn load_repeller(&mut self, shape: &Interned<Constraints>, slot: &Slot) {
-        self.repelling.count(shape, slot, Step::In);
+    pub fn load_repeller(&mut self, shape: &Interned<Constraints>, node: &'a Node) {
+        self.repelling.load(shape, &node.labels);
     }
 
     /// The topology keys of the anti-affinity terms met so far.

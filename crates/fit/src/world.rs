@@ -89,7 +89,7 @@ impl<'a> World<'a> {
             Some(hosted) => {
                 slot.pods = Cow::Borrowed(&hosted.pods);
                 free -= &hosted.requested;
-                hosted.repelling.iter().for_each(|it| self.counters.load_repeller(it, &slot));
+                hosted.repelling.iter().for_each(|it| self.counters.load_repeller(it, node));
             }
         }
         self.slots.push(slot);

@@ -1,6 +1,6 @@
 //! Values stored once and freed with their last user.
 
-use std::ops::Deref;
+use std::{cmp::Ordering, ops::Deref};
 
 use derive_more::Display;
 
@@ -8,7 +8,7 @@ use derive_more::Display;
 pub type Interned<T> = internment::ArcIntern<T>;
 
 /// An interned string, one pointer wide.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Default, derive_more::Debug, Display)]
+#[derive(Clone, PartialEq, Eq, Hash, Default, derive_more::Debug, Display)]
 #[debug("{_0:?}")]
 pub struct Sym(Interned<String>);
 
@@ -20,6 +20,21 @@ impl Sym {
     #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl Ord for Sym {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        // Keys that are sorted mostly share their namespace, whose text then need not be read.
+        if self == other { Ordering::Equal } else { self.as_str().cmp(other) }
+    }
+}
+
+impl PartialOrd for Sym {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

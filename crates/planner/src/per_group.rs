@@ -22,6 +22,7 @@ impl<T: Default> PerGroup<T> {
     /// Lines the groups up with the snapshot's, and forgets those that are gone.
     pub fn follow(&mut self, groups: &[KnownGroup], keep_unlisted: bool) {
         let mut old = std::mem::take(&mut self.listed);
+        self.listed.reserve(groups.len());
         for id in groups.iter().map(|known| &known.group.id) {
             let known = old.swap_remove(id).or_else(|| self.unlisted.remove(id));
             self.listed.insert(id.clone(), known.unwrap_or_default());
