@@ -1,6 +1,6 @@
 //! Reads the interruption queue, and completes lifecycle hooks.
 
-use std::{convert::Infallible, fmt, future::pending, time::Duration};
+use std::{convert::Infallible, future::pending, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
 use tokio::{
@@ -24,12 +24,17 @@ const COMPLAINT_GAP: Duration = Duration::from_secs(60);
 /// Interruptions for the planner, and a way to say that it has stored them.
 pub(crate) type Batch = (Vec<Interruption>, oneshot::Sender<()>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 pub enum QueueNotice {
+    #[display("the queue says of {}: {}", _0.instance, Cause::Notice(_0.kind))]
     Received(Interruption),
+    #[display("dropped a message of the interruption queue: {_0}")]
     Malformed(String),
+    #[display("cannot read the interruption queue, and will retry: {_0}")]
     Unreadable(CloudError),
+    #[display("the interruption queue can be read again")]
     Readable,
+    #[display("cannot delete messages from the interruption queue, so they will come again: {_0}")]
     NotAcknowledged(CloudError),
 }
 
@@ -139,27 +144,4 @@ pub(crate) async fn complete_hook(context: &Context, id: GroupId, instance: Sym)
 
 fn silence() -> CloudError {
     CloudError::new(CloudErrorKind::Transient, "Timeout", "the cloud did not answer")
-}
-
-impl fmt::Display for QueueNotice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Received(it) => {
-                write!(f, "the queue says of {}: {}", it.instance, Cause::Notice(it.kind))
-            }
-            Self::Malformed(problem) => {
-                write!(f, "dropped a message of the interruption queue: {problem}")
-            }
-            Self::Unreadable(error) => {
-                write!(f, "cannot read the interruption queue, and will retry: {error}")
-            }
-            Self::Readable => f.write_str("the interruption queue can be read again"),
-            Self::NotAcknowledged(error) => {
-                write!(
-                    f,
-                    "cannot delete messages from the interruption queue, so they will come again: {error}"
-                )
-            }
-        }
-    }
 }

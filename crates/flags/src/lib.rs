@@ -2,8 +2,8 @@
 
 mod checks;
 mod flags;
+mod help;
 mod kinds;
-mod reference;
 mod syntax;
 mod table;
 
@@ -11,10 +11,10 @@ pub use flags::{
     Address, ApiFlags, CloudFlags, ElectionFlags, Flags, GrpcExpanderFlags, HttpFlags, LogFlags,
     LogFormat, Severity,
 };
+pub use help::help;
 pub use kinds::boolean;
-pub use reference::{help, markdown};
 pub use syntax::{Split, nearest, split};
-pub use table::{Flag, all_flags};
+pub use table::{Flag, SECTIONS, Section, all_flags};
 
 /// What is wrong with a command line. Words from the user are quoted and escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

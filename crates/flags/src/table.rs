@@ -42,14 +42,14 @@ pub struct Flag {
     pub(crate) set: fn(&mut Flags, &str) -> Result<(), String>,
 }
 
-pub(crate) struct Section {
+pub struct Section {
     pub title: &'static str,
     /// Set on sections whose flags do nothing: says what happens when one is given.
     pub inert: Option<&'static str>,
     pub flags: &'static [Flag],
 }
 
-pub(crate) static SECTIONS: [&Section; 17] = [
+pub static SECTIONS: [&Section; 17] = [
     &process::CLOUD,
     &process::KUBERNETES,
     &scaling::SCALE_UP,

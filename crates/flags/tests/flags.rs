@@ -2,7 +2,11 @@ use std::{collections::HashSet, env, fs, time::Duration};
 
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use windlass_engine::{Grace, Settings};
-use windlass_flags::{Address, FlagError, Flags, all_flags, markdown, parse, split};
+use windlass_flags::{Address, FlagError, Flags, all_flags, parse, split};
+
+use crate::reference::markdown;
+
+mod reference;
 use windlass_plan::Expander;
 
 fn words(line: &str) -> Vec<String> {
@@ -55,7 +59,7 @@ fn every_cluster_autoscaler_flag_is_known_and_has_its_default() {
 #[test]
 fn the_reference_names_every_flag_that_a_roll_back_must_take_out() {
     let theirs = include_str!("cluster-autoscaler-flags.txt");
-    let page = windlass_flags::markdown();
+    let page = markdown();
     let own = page.split_once("Its own flags").unwrap().1.split_once("##").unwrap().0;
     for flag in all_flags() {
         let is_theirs = theirs.contains(&format!("--{}=", flag.name));

@@ -1,6 +1,6 @@
 //! Node groups and their instances, as a cloud describes them.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -222,31 +222,24 @@ impl CloudError {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
 pub enum CloudErrorKind {
     /// Credentials are missing or refused, or lack a permission.
+    #[display("denied")]
     Denied,
+    #[display("quota exceeded")]
     Quota,
+    #[display("out of capacity")]
     OutOfCapacity,
     /// Turned away unprocessed, so it is safe to send again.
+    #[display("throttled")]
     Throttled,
+    #[display("not found")]
     NotFound,
     /// Understood and turned down for another reason; sending it again will not help.
+    #[display("rejected")]
     Rejected,
     /// No clear answer. A write that ends so may have taken effect.
+    #[display("no clear answer")]
     Transient,
-}
-
-impl fmt::Display for CloudErrorKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Denied => "denied",
-            Self::Quota => "quota exceeded",
-            Self::OutOfCapacity => "out of capacity",
-            Self::Throttled => "throttled",
-            Self::NotFound => "not found",
-            Self::Rejected => "rejected",
-            Self::Transient => "no clear answer",
-        })
-    }
 }

@@ -22,10 +22,8 @@ use windlass_model::{Kind, Labels, Object, ObjectKey, Pod, Quantity, Sym, TaintE
 
 use crate::{error::Problems, wire};
 
-pub trait Convert {
+pub trait Convert: AsRef<wire::ObjectMeta> {
     const NAMESPACED: bool = true;
-
-    fn metadata(&self) -> &wire::ObjectMeta;
 
     /// `None` if the object is to be treated as absent.
     fn convert(self, kind: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object>;

@@ -138,7 +138,7 @@ fn finish<T: Convert>(
     object: T,
     mut problems: Problems,
 ) -> Result<Decoded, DecodeError> {
-    let metadata = object.metadata();
+    let metadata = object.as_ref();
     if metadata.name.is_empty() {
         problems.report("metadata.name", "is missing: give the object a name");
     }

@@ -36,3 +36,18 @@ pub use self::{
     buffer::*, envelope::*, job::*, meta::*, node::*, outline::*, placement::*, pod::*, storage::*,
     volume::*, workload::*,
 };
+
+macro_rules! with_metadata {
+    ($($name:ident)*) => {$(
+        impl AsRef<ObjectMeta> for $name {
+            fn as_ref(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+        }
+    )*};
+}
+
+with_metadata! {
+    Attachment Buffer ConfigMap Controller CsiDriver CsiNode DaemonSet Job Namespace
+    Node Pdb PersistentVolume Pod Pvc StorageCapacity StorageClass
+}

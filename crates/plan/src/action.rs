@@ -211,15 +211,17 @@ pub struct InstanceRemoval {
 }
 
 /// Why an instance that has no Node is ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum InstanceRemovalCause {
+    #[display("it failed to start: {_0}")]
     Failed(CloudError),
+    #[display("it did not register as a Node in time")]
     Unregistered,
-    /// The instances before it died before they joined.
+    #[display("the instances before it died before they joined")]
     KeepsDying,
-    /// It came late, and takes the cluster past this limit.
+    #[display("it came late, and passes the limit of {_0}")]
     OverLimit(Limit),
-    /// The group started it in place of an interrupted instance, whose pods have room already.
+    #[display("the group started it in place of an interrupted one, whose pods have room already")]
     Surplus,
 }
 

@@ -1,29 +1,20 @@
 //! Cluster-wide bounds on nodes, cores, memory and GPUs.
 
-use std::fmt;
-
 use windlass_model::{Labels, OrderedMap, Resources, Sym};
 
 use crate::{Gpu, Limits, NodeSettings};
 
 /// The bound that an action would cross.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Limit {
+    #[display("{_0} nodes (--max-nodes-total)")]
     Nodes(u32),
+    #[display("{_0} cores (--cores-total)")]
     Cores(i64),
+    #[display("{} GiB (--memory-total)", _0 >> 30)]
     MemoryBytes(i64),
+    #[display("{_1} {_0} GPUs (--gpu-total)")]
     Gpus(Sym, i64),
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Nodes(most) => write!(f, "{most} nodes (--max-nodes-total)"),
-            Self::Cores(cores) => write!(f, "{cores} cores (--cores-total)"),
-            Self::MemoryBytes(bytes) => write!(f, "{} GiB (--memory-total)", bytes >> 30),
-            Self::Gpus(model, count) => write!(f, "{count} {model} GPUs (--gpu-total)"),
-        }
-    }
 }
 
 /// What one node counts for against the limits.

@@ -81,13 +81,15 @@ pub enum Notice {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
 pub enum Failure {
-    /// The call to grow the group failed.
+    #[display("the resize failed: {_0}")]
     Request(CloudError),
     /// The cloud took the request and then could not launch.
+    #[display("the launch failed: {_0}")]
     Launch(CloudError),
     /// Nodes did not register, or did not turn Ready, in this time.
+    #[display("nodes did not join within {}", windlass_model::GoDuration(*_0))]
     TimedOut(Duration),
 }
 

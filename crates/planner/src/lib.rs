@@ -42,7 +42,7 @@ mod report;
 pub use disruption::{DrainJudge, Fate, JobPods, Pdbs, holds};
 pub use inventory::taint_type;
 pub use provider_id::{machine_name, provider_key};
-pub use provisioning::{Chooser, ExpanderChain, Priorities};
+pub use provisioning::{ExpanderChain, Priorities};
 pub use snapshot::{KnownGroup, Snapshot};
 pub use state::{Memory, Resumed, StateError, StoredState};
 pub use time::{Moment, Now};
@@ -62,7 +62,7 @@ pub fn plan(
     memory: &mut Memory,
     settings: &Settings,
     now: Now,
-    chooser: &mut dyn Chooser,
+    chooser: &mut ExpanderChain,
 ) -> Plan {
     take_inventory(snapshot, memory, settings, now, chooser).provision(chooser).disrupt()
 }
@@ -97,7 +97,7 @@ pub fn take_inventory<'a>(
     memory: &'a mut Memory,
     settings: &'a Settings,
     now: Now,
-    chooser: &dyn Chooser,
+    chooser: &ExpanderChain,
 ) -> AfterInventory<'a> {
     let (cluster, timers) = (snapshot.cluster, Timers::new(now));
     let mut world = World::new(cluster, settings.pods.expendable_priority_cutoff);
@@ -149,7 +149,7 @@ pub fn take_inventory<'a>(
 
 impl<'a> AfterInventory<'a> {
     /// The second step: gives back capacity that will never be a node, and buys what is lacking.
-    pub fn provision(mut self, chooser: &mut dyn Chooser) -> AfterProvisioning<'a> {
+    pub fn provision(mut self, chooser: &mut ExpanderChain) -> AfterProvisioning<'a> {
         let Self { pass, world, memory, .. } = &mut self;
         let (start, now) = (world.checkpoint(), pass.timers.now);
         let mut actions = cleanup::decide(pass, &memory.launches);

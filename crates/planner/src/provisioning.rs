@@ -25,7 +25,7 @@ mod zones;
 use std::sync::Arc;
 
 use companions::Companions;
-pub use expander::{Chooser, ExpanderChain};
+pub use expander::ExpanderChain;
 use fairness::Fairness;
 use outcomes::Purchase;
 pub use priorities::Priorities;
@@ -179,7 +179,7 @@ pub(crate) fn decide(
     world: &mut World,
     memory: &mut ProvisioningMemory,
     dispensable: &FxHashSet<Sym>,
-    chooser: &mut dyn Chooser,
+    chooser: &mut ExpanderChain,
 ) -> Provisioned {
     pass.redefined.iter().for_each(|group| memory.guards[*group].pardon());
     let (mut demands, mut pods) = demand::gather(pass, world);
@@ -253,7 +253,7 @@ impl<'a, 'w> Planning<'a, 'w> {
         memory: &'a ProvisioningMemory,
         world: &'a mut World<'w>,
         demands: &'a [Demand],
-        chooser: &dyn Chooser,
+        chooser: &ExpanderChain,
     ) -> Self {
         let ProvisioningMemory { guards, last, .. } = memory;
         Self {
@@ -282,7 +282,7 @@ impl<'a, 'w> Planning<'a, 'w> {
         mut self,
         room: refill::Room<'a>,
         mut buffers: Vec<BufferReport>,
-        chooser: &mut dyn Chooser,
+        chooser: &mut ExpanderChain,
     ) -> (Provisioned, Carried) {
         let demands = self.demands;
         self.use_room();

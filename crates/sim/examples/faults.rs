@@ -13,8 +13,8 @@ use std::{
 };
 
 use clap::Parser;
-use windlass_scenarios::run_random;
-use windlass_sim::{Entry, Listener, Report, RuleTally};
+use windlass_scenarios::{Coverage, run_random};
+use windlass_sim::{Entry, Listener, Report};
 
 #[derive(Parser)]
 struct Arguments {
@@ -34,7 +34,7 @@ struct Totals {
     counts: BTreeMap<&'static str, u64>,
     failures: BTreeMap<u64, String>,
     raced: BTreeSet<u64>,
-    rules: RuleTally,
+    rules: Coverage,
 }
 
 impl Totals {
@@ -96,7 +96,7 @@ fn run_many(arguments: &Arguments) -> bool {
             totals.count(share.counts);
             totals.failures.extend(share.failures);
             totals.raced.extend(share.raced);
-            totals.rules.add(&share.rules);
+            totals.rules.add(&share.rules.0);
         }
     });
     for (name, count) in &totals.counts {

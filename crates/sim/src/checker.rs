@@ -26,7 +26,7 @@ use std::{cell::RefCell, time::Duration};
 
 pub use rules::Rule;
 use scene::Scene;
-pub use tally::{Excused, RuleCounts, RuleTally};
+pub use tally::{Occasions, RuleTally};
 use windlass_engine::Settings;
 use windlass_model::Timestamp;
 use windlass_plan::{Cause, DisruptionReason};

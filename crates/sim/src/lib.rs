@@ -13,7 +13,7 @@ mod runner;
 mod scenario;
 mod world;
 
-pub use checker::{Checker, Excused, Findings, Rule, RuleCounts, RuleTally};
+pub use checker::{Checker, Findings, Occasions, Rule, RuleTally};
 pub use file::{FileError, ScenarioFile, Snapshot, read_duration};
 pub use history::{Fact, Grow, Room, Swap, Write};
 pub use report::*;

@@ -1,6 +1,8 @@
 //! Scenarios made in code, for the simulator's tests and the fault runs.
 
 pub mod build;
+mod coverage;
 mod random;
 
+pub use coverage::Coverage;
 pub use random::{random_scenario, run_random};

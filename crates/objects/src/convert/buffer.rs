@@ -9,10 +9,6 @@ use super::{Convert, non_empty, quantity, uid};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Buffer {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let spec = spec(&self.spec, problems);
         let buffer = Buffer {

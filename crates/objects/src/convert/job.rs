@@ -20,10 +20,6 @@ const ACTIONS: [(&str, FailureAction); 4] = [
 const ENDINGS: [&str; 4] = ["Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"];
 
 impl Convert for wire::Job {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let Self { spec, status, .. } = self;
         let uncounted = status.uncounted_terminated_pods.failed.len() as u32;

@@ -14,10 +14,6 @@ const GKE_MAINTENANCE: &str = "cloud.google.com/active-node-maintenance";
 impl Convert for wire::Node {
     const NAMESPACED: bool = false;
 
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let Self { metadata, spec, status } = self;
         let capacity = resources(&status.capacity, "status.capacity", problems);

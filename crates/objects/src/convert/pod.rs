@@ -23,10 +23,6 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 impl Convert for wire::Pod {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let finished = matches!(self.status.phase.as_str(), "Succeeded" | "Failed");
         (!finished).then(|| pod(&self, key, "", problems).into())

@@ -22,10 +22,6 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
 
 impl Convert for wire::Pvc {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let Self { metadata, spec, status } = self;
         let claim = Pvc {
@@ -51,10 +47,6 @@ impl Convert for wire::Pvc {
 
 impl Convert for wire::PersistentVolume {
     const NAMESPACED: bool = false;
-
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
 
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let Self { metadata, spec, status } = self;
@@ -124,10 +116,6 @@ fn is_block_mode(mode: &str, problems: &mut Problems) -> bool {
 impl Convert for wire::StorageClass {
     const NAMESPACED: bool = false;
 
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let modes = [("", false), ("Immediate", false), ("WaitForFirstConsumer", true)];
         let waits = problems.choose("volumeBindingMode", &self.volume_binding_mode, &modes)?;
@@ -157,10 +145,6 @@ fn topology_term(term: &wire::TopologyTerm) -> Selector {
 impl Convert for wire::CsiNode {
     const NAMESPACED: bool = false;
 
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         let limit = |driver: &wire::CsiNodeDriver| {
             Some(AttachLimit { driver: Sym::new(&driver.name), count: driver.allocatable.count? })
@@ -177,10 +161,6 @@ impl Convert for wire::CsiNode {
 impl Convert for wire::CsiDriver {
     const NAMESPACED: bool = false;
 
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         let reports_capacity = self.spec.storage_capacity;
         Some(Object::CsiDriver(CsiDriver { name: key.name.clone(), reports_capacity }))
@@ -188,10 +168,6 @@ impl Convert for wire::CsiDriver {
 }
 
 impl Convert for wire::StorageCapacity {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let (path, size) = match self.maximum_volume_size {
             Some(size) => ("maximumVolumeSize", Some(size)),
@@ -210,10 +186,6 @@ impl Convert for wire::StorageCapacity {
 
 impl Convert for wire::Attachment {
     const NAMESPACED: bool = false;
-
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
 
     fn convert(self, _: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         Some(Object::Attachment(Attachment {

@@ -9,10 +9,6 @@ use super::{Convert, labels, pod, selector::label_selector};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Controller {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, kind: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         Some(Object::Controller(Controller {
             kind: kind.owner()?,
@@ -25,10 +21,6 @@ impl Convert for wire::Controller {
 }
 
 impl Convert for wire::DaemonSet {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let mut template = self.spec.template;
         add_daemon_tolerations(&mut template.spec);
@@ -70,10 +62,6 @@ fn add_daemon_tolerations(spec: &mut wire::PodSpec) {
 }
 
 impl Convert for wire::Pdb {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
         let selector = label_selector(self.spec.selector.as_ref(), "spec.selector", problems);
         let policies = [("", false), ("IfHealthyBudget", false), ("AlwaysAllow", true)];
@@ -96,10 +84,6 @@ impl Convert for wire::Pdb {
 impl Convert for wire::Namespace {
     const NAMESPACED: bool = false;
 
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         let labels = labels(&self.metadata.labels);
         Some(Object::Namespace(Namespace {
@@ -111,10 +95,6 @@ impl Convert for wire::Namespace {
 }
 
 impl Convert for wire::ConfigMap {
-    fn metadata(&self) -> &wire::ObjectMeta {
-        &self.metadata
-    }
-
     fn convert(self, _: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
         (key.name == PriorityConfig::NAME).then(|| {
             Object::PriorityConfig(PriorityConfig {

@@ -2,33 +2,9 @@
 
 use std::fmt;
 
-use windlass_model::{GoDuration, Sym};
+use windlass_model::Sym;
 
-use crate::{Failure, InstanceRemovalCause, Problem, counted};
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Request(error) => write!(f, "the resize failed: {error}"),
-            Self::Launch(error) => write!(f, "the launch failed: {error}"),
-            Self::TimedOut(limit) => write!(f, "nodes did not join within {}", GoDuration(*limit)),
-        }
-    }
-}
-
-impl fmt::Display for InstanceRemovalCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Failed(error) => write!(f, "it failed to start: {error}"),
-            Self::Unregistered => f.write_str("it did not register as a Node in time"),
-            Self::KeepsDying => f.write_str("the instances before it died before they joined"),
-            Self::OverLimit(limit) => write!(f, "it came late, and passes the limit of {limit}"),
-            Self::Surplus => f.write_str(
-                "the group started it in place of an interrupted one, whose pods have room already",
-            ),
-        }
-    }
-}
+use crate::{Problem, counted};
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

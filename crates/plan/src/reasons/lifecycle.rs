@@ -36,37 +36,55 @@ pub enum Cause {
     Expired,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum LifecycleWait {
     /// This flag would have it replaced.
+    #[display("it is left alone without {_0}")]
     Off(&'static str),
     /// This other system replaces it.
+    #[display("its replacement is left to {_0}")]
     LeftTo(&'static str),
+    #[display("it would be replaced now, but this is a dry run")]
     DryRun,
     /// The fault may yet pass.
+    #[display("it is replaced in {} unless it recovers", GoDuration::rounded(*_0))]
     Timer(Duration),
+    #[display("{_0}")]
     Braked(RepairBrake),
     /// So many of its group's nodes have been repaired lately that more would hardly help.
+    #[display("repair is on hold: the group has had {} in six hours", counted(*_0, "repair"))]
     Repeats(u32),
+    #[display("{_0}")]
     Held(UnremovableReason),
+    #[display("{_0}")]
     Removals(Wait),
     /// It is empty, so scale-down takes it and nothing is launched.
+    #[display("it is empty, so scale-down removes it")]
     Unneeded,
     /// The group's first new node has yet to prove itself.
+    #[display("the group's first new node has yet to prove itself")]
     Canary,
     /// As many of the group's nodes are being replaced as may be at once.
+    #[display("it waits its turn: the group replaces {} at a time", counted(*_0, "node"))]
     Turn(u32),
     /// The roll of its group has stopped, for this reason.
+    #[display("the roll has stopped: {_0}")]
     Stopped(String),
     /// The last try was called off for this reason, and the next comes in this time.
+    #[display("it is tried again in {}; last time, {_0}", GoDuration::rounded(*_1))]
     Retry(String, Duration),
     /// No node can be added for it, and its pods do not fit on the others.
+    #[display("its group cannot add a node for it: {_0}")]
     NoLaunch(Obstacle),
+    #[display("its replacement is starting")]
     Launching,
+    #[display("it is being drained")]
     Draining,
     /// Whoever marked it or is terminating it moves its pods.
+    #[display("its pods get room, and windlass does not drain it")]
     OthersDrain,
     /// Its instance is ending.
+    #[display("it is on its way out")]
     Going,
 }
 
@@ -148,45 +166,6 @@ impl fmt::Display for Cause {
             Self::DaemonSet(set) => return write!(f, "DaemonSet {set} no longer fits on it"),
             Self::Expired => "it is reaching --max-node-age",
         })
-    }
-}
-
-impl fmt::Display for LifecycleWait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Off(flag) => write!(f, "it is left alone without {flag}"),
-            Self::LeftTo(other) => write!(f, "its replacement is left to {other}"),
-            Self::DryRun => f.write_str("it would be replaced now, but this is a dry run"),
-            Self::Timer(left) => {
-                write!(f, "it is replaced in {} unless it recovers", GoDuration::rounded(*left))
-            }
-            Self::Braked(brake) => brake.fmt(f),
-            Self::Repeats(repairs) => write!(
-                f,
-                "repair is on hold: the group has had {} in six hours",
-                counted(*repairs, "repair")
-            ),
-            Self::Held(keep) => keep.fmt(f),
-            Self::Removals(wait) => wait.fmt(f),
-            Self::Unneeded => f.write_str("it is empty, so scale-down removes it"),
-            Self::Canary => f.write_str("the group's first new node has yet to prove itself"),
-            Self::Turn(most) => {
-                write!(
-                    f,
-                    "it waits its turn: the group replaces {} at a time",
-                    counted(*most, "node")
-                )
-            }
-            Self::Stopped(why) => write!(f, "the roll has stopped: {why}"),
-            Self::Retry(why, left) => {
-                write!(f, "it is tried again in {}; last time, {why}", GoDuration::rounded(*left))
-            }
-            Self::NoLaunch(obstacle) => write!(f, "its group cannot add a node for it: {obstacle}"),
-            Self::Launching => f.write_str("its replacement is starting"),
-            Self::Draining => f.write_str("it is being drained"),
-            Self::OthersDrain => f.write_str("its pods get room, and windlass does not drain it"),
-            Self::Going => f.write_str("it is on its way out"),
-        }
     }
 }
 

@@ -17,70 +17,100 @@ pub struct Utilization {
 }
 
 /// Why a node is not a candidate for removal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum UnremovableReason {
+    #[display("it is in no managed group")]
     Unmanaged,
+    #[display("--scale-down-enabled is off")]
     ScaleDownOff,
+    #[display("{_0}")]
     Halted(Halt),
+    #[display("it is annotated {}", names::SCALE_DOWN_DISABLED)]
     Annotated,
+    #[display("it is annotated {}", names::DO_NOT_DISRUPT)]
     DoNotDisrupt,
+    #[display("its instance is protected from scale-in")]
     Protected,
+    #[display("it is still starting, and waits for {_0}")]
     Starting(StartupWait),
     /// For how long, if its Ready condition says.
+    #[display("it {}", match _0 {
+        Some(time) => format!("has been unready for {}", GoDuration::rounded(*time)),
+        None => "is unready".into(),
+    })]
     Unready(Option<Duration>),
+    #[display("it is suspended")]
     Suspended,
+    #[display("it is unready, and --scale-down-unready-enabled is off")]
     UnreadyKept,
     /// Its group's instances are being replaced.
+    #[display("its group's instances are being replaced")]
     Surge,
     /// A zonal shift has moved traffic away from this zone, so its nodes only look idle.
+    #[display("a zonal shift has moved away from {_0}")]
     ZonalShift(Sym),
+    #[display("{_0}")]
     Braked(RepairBrake),
-    Busy {
-        utilization: Utilization,
-        threshold: f64,
-    },
+    #[display("{}", match threshold {
+        ..=0.0 => "it is not empty, and a threshold of 0 removes only empty nodes".into(),
+        _ => format!("{utilization}, over the threshold of {:.0}%", threshold * 100.0),
+    })]
+    Busy { utilization: Utilization, threshold: f64 },
+    #[display("its group would fall under its minimum of {_0}")]
     AtMinimum(u32),
+    #[display("the cluster would fall under {_0}")]
     ClusterFloor(Limit),
     /// A pending pod is expected to land on it.
+    #[display("pending pod {_0} is expected to land on it")]
     Awaited(PodKey),
-    Blocked {
-        pod: PodKey,
-        blocker: Blocker,
-    },
+    #[display("pod {pod} {blocker}")]
+    Blocked { pod: PodKey, blocker: Blocker },
     /// With the nearest miss among the other nodes, if there are any.
-    NoRoom {
-        pod: PodKey,
-        nearest: Option<(Sym, Box<Refusal>)>,
-    },
+    #[display("pod {pod} {}", match nearest {
+        Some((node, refusal)) => format!("fits no other node (on {node}: {refusal})"),
+        None => "has no other node to go to".into(),
+    })]
+    NoRoom { pod: PodKey, nearest: Option<(Sym, Box<Refusal>)> },
     /// The pod would only just fit, and moving its like has led to a scale-up before.
+    #[display("pod {_0} would only just fit elsewhere, and moving its like has led to a scale-up")]
     NoMargin(PodKey),
     /// The scheduler has lately left pods like this one pending where they seemed to fit.
+    #[display("the scheduler has lately left pods like {_0} pending where they seemed to fit")]
     RoomRefused(PodKey),
     /// The pod must share a node with another, which might land where only that one fits.
-    Parted {
-        pod: PodKey,
-        beside: PodKey,
-    },
+    #[display("pod {pod} must share a node with {beside}, which might land where both do not fit")]
+    Parted { pod: PodKey, beside: PodKey },
     /// This CapacityBuffer would lose room.
+    #[display("CapacityBuffer {_0} needs the room")]
     Buffer(ObjectKey),
+    #[display("the last removal failed: {_0}")]
     RemovalFailed(String),
     /// It takes the place of other nodes.
+    #[display("it was started to replace other nodes")]
     Replacing,
     /// It is drained once the nodes that take its place are Ready, and its turn has come.
+    #[display("it is being replaced, and is drained once there is room and its turn comes")]
     BeingReplaced,
     /// The pass reached its time limit first.
+    #[display("planning reached its time limit; a later pass tries it")]
     Deferred,
 }
 
 /// What a starting node has yet to do.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum StartupWait {
+    #[display("its kubelet to report Ready")]
     Ready,
+    #[display("its NetworkUnavailable condition to clear")]
     Network,
+    #[display("its DiskPressure condition to clear")]
     DiskSpace,
+    #[display("the taint {_0} to go")]
     Taint(Sym),
+    #[display("its device plugin to advertise {_0}")]
     Device(Resource),
     /// Some device that its group's other nodes have.
+    #[display("its device plugins")]
     Devices,
 }
 
@@ -108,64 +138,86 @@ impl UnremovableReason {
 }
 
 /// Why a pod holds its node.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Blocker {
+    #[display("has {_0}, which windlass cannot evaluate")]
     Unevaluated(Unevaluated),
+    #[display("belongs to {} {}, which does not exist", _0.kind, _0.name)]
     OwnerMissing(Owner),
-    TooFewReplicas {
-        replicas: u32,
-        least: u32,
-    },
+    #[display("is one of {replicas} replicas, under --min-replica-count={least}")]
+    TooFewReplicas { replicas: u32, least: u32 },
+    #[display("has no controller to recreate it")]
     NoController,
+    #[display("belongs to a {_0} (--skip-nodes-with-custom-controller-pods)")]
     CustomController(Sym),
+    #[display("is in kube-system and has no disruption budget (--skip-nodes-with-system-pods)")]
     SystemPod,
+    #[display("is annotated safe-to-evict: \"false\"")]
     NotSafeToEvict,
+    #[display("is annotated {}{}", names::DO_NOT_DISRUPT, match _0 {
+        DoNotDisrupt::For(time) => format!(" for its first {}", GoDuration(*time)),
+        DoNotDisrupt::Always => String::new(),
+    })]
     DoNotDisrupt(DoNotDisrupt),
+    #[display("has the local volume {_0} (--skip-nodes-with-local-storage)")]
     LocalStorage(Sym),
     /// Nothing would keep its replacement from landing on the node that is being drained.
+    #[display("tolerates every taint, so it might come straight back")]
     WouldReturn,
+    #[display("is under budget {_0}, which allows no disruption")]
     Pdb(ObjectKey),
     /// The eviction API refuses a pod that more than one budget covers.
+    #[display("is under several disruption budgets, so it cannot be evicted")]
     SeveralBudgets,
     /// Evicting it would fail this Job, or might.
-    Job {
-        job: Sym,
-        risk: JobRisk,
-    },
+    #[display("belongs to Job {job}, {risk}")]
+    Job { job: Sym, risk: JobRisk },
     /// It asks to be moved without downtime, and that cannot be done.
+    #[display("has {}, and cannot surge: {_0}", names::SURGE)]
     CannotSurge(SurgeObstacle),
 }
 
 /// Why a second copy of a pod cannot be started beside it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum SurgeObstacle {
+    #[display("it does not belong to a Deployment")]
     NoDeployment,
     /// This PVC can be mounted on one node only.
+    #[display("its PVC {_0} can be used on only one node at a time")]
     Volume(Sym),
+    #[display("its Deployment's strategy is Recreate")]
     Recreate,
     /// This Service would stop sending traffic to the old pod.
+    #[display("Service {_0} selects it by pod-template-hash")]
     ServiceSelectsHash(String),
+    #[display("windlass needs the permissions of the chart value rbac.surge ({_0})")]
     Forbidden(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum JobRisk {
     /// The Job was not found, or not understood.
+    #[display("which cannot be read, so an eviction might fail it")]
     Unknown,
-    BackoffLimit {
-        limit: u32,
-        failures: u32,
-        evictions: u32,
-    },
+    #[display(
+        "which {} would fail: its backoffLimit is {limit}, with {failures} used",
+        counted(*evictions, "eviction")
+    )]
+    BackoffLimit { limit: u32, failures: u32, evictions: u32 },
     /// The pod's index has used up this `backoffLimitPerIndex`.
+    #[display(
+        "which an eviction would fail: the pod's index has reached its backoffLimitPerIndex of {_0}"
+    )]
     IndexLimit(u32),
     /// The Job or the pod's index has failed before, and keeps half its limit for itself.
-    Reserve {
-        limit: u32,
-        failures: u32,
-        per_index: bool,
-    },
+    #[display(
+        "which keeps half its retries for failures of its own: its backoffLimit{} is {limit}, \
+         with {failures} used",
+        if *per_index { "PerIndex" } else { "" }
+    )]
+    Reserve { limit: u32, failures: u32, per_index: bool },
     /// A `FailJob` or `FailIndex` rule could match.
+    #[display("which an eviction could fail by its podFailurePolicy")]
     Policy,
 }
 
@@ -192,38 +244,50 @@ impl Blocker {
 }
 
 /// What an unneeded node waits for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Wait {
-    Timer {
-        left: Duration,
-        unready: bool,
-    },
-    Cooldown {
-        after: Cooldown,
-        left: Duration,
-    },
+    #[display(
+        "--scale-down-{}-time ends in {}",
+        if *unready { "unready" } else { "unneeded" }, GoDuration::rounded(*left)
+    )]
+    Timer { left: Duration, unready: bool },
+    #[display("--scale-down-delay-after-{after} ends in {}", GoDuration::rounded(*left))]
+    Cooldown { after: Cooldown, left: Duration },
+    #[display("scale-down is paused by the {} annotation", names::PAUSE)]
     Paused,
+    #[display("the view of the cluster is not current")]
     StaleWatches,
+    #[display("its group has not been read from the cloud lately")]
     StaleCloud,
+    #[display("--max-removals-per-hour={_0} is used up")]
     HourlyCap(u32),
     /// This `--disruption-budget` allows no more.
+    #[display("--disruption-budget={_0:?} allows no more now")]
     Budget(String),
+    #[display("other removals go first")]
     Parallelism,
     /// Other drains have spoken for what this budget allows.
+    #[display("another drain is using budget {_0}")]
     Pdb(ObjectKey),
     /// This pod's Job cannot lose it on top of those that go with other nodes.
+    #[display("evicting pod {_0} as well as those of other nodes would fail its Job")]
     Job(PodKey),
     /// Its pods do not fit beside those of the nodes that go now.
+    #[display("its pods find no room while other removals or new nodes go first")]
     Room,
     /// A pod that is terminating, or that may only be left to complete.
+    #[display("pod {_0} has yet to finish")]
     Pod(PodKey),
     /// Its group shrinks only as a whole.
+    #[display("its group shrinks only as a whole")]
     WholeGroup,
     /// Nothing else holds it.
+    #[display("it would be removed now, but this is a dry run")]
     DryRun,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Cooldown {
     Add,
     Delete,
@@ -243,203 +307,5 @@ impl fmt::Display for NodeVerdict {
 impl fmt::Display for Utilization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}% of its {} is requested", self.ratio * 100.0, self.resource)
-    }
-}
-
-impl fmt::Display for UnremovableReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unmanaged => f.write_str("it is in no managed group"),
-            Self::ScaleDownOff => f.write_str("--scale-down-enabled is off"),
-            Self::Halted(halt) => halt.fmt(f),
-            Self::Annotated => write!(f, "it is annotated {}", names::SCALE_DOWN_DISABLED),
-            Self::DoNotDisrupt => write!(f, "it is annotated {}", names::DO_NOT_DISRUPT),
-            Self::Protected => f.write_str("its instance is protected from scale-in"),
-            Self::Starting(wait) => write!(f, "it is still starting, and waits for {wait}"),
-            Self::Unready(None) => f.write_str("it is unready"),
-            Self::Unready(Some(time)) => {
-                write!(f, "it has been unready for {}", GoDuration::rounded(*time))
-            }
-            Self::Suspended => f.write_str("it is suspended"),
-            Self::UnreadyKept => {
-                f.write_str("it is unready, and --scale-down-unready-enabled is off")
-            }
-            Self::Surge => f.write_str("its group's instances are being replaced"),
-            Self::ZonalShift(zone) => write!(f, "a zonal shift has moved away from {zone}"),
-            Self::Braked(brake) => brake.fmt(f),
-            Self::Busy { threshold: ..=0.0, .. } => {
-                f.write_str("it is not empty, and a threshold of 0 removes only empty nodes")
-            }
-            Self::Busy { utilization, threshold } => {
-                write!(f, "{utilization}, over the threshold of {:.0}%", threshold * 100.0)
-            }
-            Self::AtMinimum(min) => write!(f, "its group would fall under its minimum of {min}"),
-            Self::ClusterFloor(limit) => write!(f, "the cluster would fall under {limit}"),
-            Self::Awaited(pod) => write!(f, "pending pod {pod} is expected to land on it"),
-            Self::Blocked { pod, blocker } => write!(f, "pod {pod} {blocker}"),
-            Self::NoRoom { pod, nearest: None } => {
-                write!(f, "pod {pod} has no other node to go to")
-            }
-            Self::NoRoom { pod, nearest: Some((node, refusal)) } => {
-                write!(f, "pod {pod} fits no other node (on {node}: {refusal})")
-            }
-            Self::NoMargin(pod) => write!(
-                f,
-                "pod {pod} would only just fit elsewhere, and moving its like has led to a scale-up"
-            ),
-            Self::RoomRefused(pod) => write!(
-                f,
-                "the scheduler has lately left pods like {pod} pending where they seemed to fit"
-            ),
-            Self::Parted { pod, beside } => write!(
-                f,
-                "pod {pod} must share a node with {beside}, which might land where both do not fit"
-            ),
-            Self::Buffer(buffer) => write!(f, "CapacityBuffer {buffer} needs the room"),
-            Self::RemovalFailed(why) => write!(f, "the last removal failed: {why}"),
-            Self::Replacing => f.write_str("it was started to replace other nodes"),
-            Self::BeingReplaced => f.write_str(
-                "it is being replaced, and is drained once there is room and its turn comes",
-            ),
-            Self::Deferred => f.write_str("planning reached its time limit; a later pass tries it"),
-        }
-    }
-}
-
-impl fmt::Display for StartupWait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ready => f.write_str("its kubelet to report Ready"),
-            Self::Network => f.write_str("its NetworkUnavailable condition to clear"),
-            Self::DiskSpace => f.write_str("its DiskPressure condition to clear"),
-            Self::Taint(key) => write!(f, "the taint {key} to go"),
-            Self::Device(resource) => write!(f, "its device plugin to advertise {resource}"),
-            Self::Devices => f.write_str("its device plugins"),
-        }
-    }
-}
-
-impl fmt::Display for Blocker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unevaluated(what) => write!(f, "has {what}, which windlass cannot evaluate"),
-            Self::OwnerMissing(owner) => {
-                write!(f, "belongs to {} {}, which does not exist", owner.kind, owner.name)
-            }
-            Self::TooFewReplicas { replicas, least } => {
-                write!(f, "is one of {replicas} replicas, under --min-replica-count={least}")
-            }
-            Self::NoController => f.write_str("has no controller to recreate it"),
-            Self::CustomController(kind) => {
-                write!(f, "belongs to a {kind} (--skip-nodes-with-custom-controller-pods)")
-            }
-            Self::SystemPod => f.write_str(
-                "is in kube-system and has no disruption budget (--skip-nodes-with-system-pods)",
-            ),
-            Self::NotSafeToEvict => f.write_str("is annotated safe-to-evict: \"false\""),
-            Self::DoNotDisrupt(DoNotDisrupt::Always) => {
-                write!(f, "is annotated {}", names::DO_NOT_DISRUPT)
-            }
-            Self::DoNotDisrupt(DoNotDisrupt::For(time)) => {
-                write!(
-                    f,
-                    "is annotated {} for its first {}",
-                    names::DO_NOT_DISRUPT,
-                    GoDuration(*time)
-                )
-            }
-            Self::Job { job, risk } => write!(f, "belongs to Job {job}, {risk}"),
-            Self::LocalStorage(volume) => {
-                write!(f, "has the local volume {volume} (--skip-nodes-with-local-storage)")
-            }
-            Self::Pdb(pdb) => {
-                write!(f, "is under budget {pdb}, which allows no disruption")
-            }
-            Self::CannotSurge(why) => write!(f, "has {}, and cannot surge: {why}", names::SURGE),
-            Self::WouldReturn => {
-                f.write_str("tolerates every taint, so it might come straight back")
-            }
-            Self::SeveralBudgets => {
-                f.write_str("is under several disruption budgets, so it cannot be evicted")
-            }
-        }
-    }
-}
-
-impl fmt::Display for SurgeObstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoDeployment => f.write_str("it does not belong to a Deployment"),
-            Self::Volume(pvc) => write!(f, "its PVC {pvc} can be used on only one node at a time"),
-            Self::Recreate => f.write_str("its Deployment's strategy is Recreate"),
-            Self::ServiceSelectsHash(service) => {
-                write!(f, "Service {service} selects it by pod-template-hash")
-            }
-            Self::Forbidden(error) => {
-                write!(f, "windlass needs the permissions of the chart value rbac.surge ({error})")
-            }
-        }
-    }
-}
-
-impl fmt::Display for JobRisk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Unknown => f.write_str("which cannot be read, so an eviction might fail it"),
-            Self::BackoffLimit { limit, failures, evictions } => write!(
-                f,
-                "which {} would fail: its backoffLimit is {limit}, with {failures} used",
-                counted(evictions, "eviction")
-            ),
-            Self::IndexLimit(limit) => write!(
-                f,
-                "which an eviction would fail: the pod's index has reached its \
-                 backoffLimitPerIndex of {limit}"
-            ),
-            Self::Reserve { limit, failures, per_index } => write!(
-                f,
-                "which keeps half its retries for failures of its own: its backoffLimit{} is \
-                 {limit}, with {failures} used",
-                if per_index { "PerIndex" } else { "" }
-            ),
-            Self::Policy => f.write_str("which an eviction could fail by its podFailurePolicy"),
-        }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Timer { left, unready } => write!(
-                f,
-                "--scale-down-{}-time ends in {}",
-                if *unready { "unready" } else { "unneeded" },
-                GoDuration::rounded(*left)
-            ),
-            Self::Cooldown { after, left } => {
-                let after = match after {
-                    Cooldown::Add => "add",
-                    Cooldown::Delete => "delete",
-                    Cooldown::Failure => "failure",
-                };
-                write!(f, "--scale-down-delay-after-{after} ends in {}", GoDuration::rounded(*left))
-            }
-            Self::Paused => write!(f, "scale-down is paused by the {} annotation", names::PAUSE),
-            Self::StaleWatches => f.write_str("the view of the cluster is not current"),
-            Self::StaleCloud => f.write_str("its group has not been read from the cloud lately"),
-            Self::HourlyCap(cap) => write!(f, "--max-removals-per-hour={cap} is used up"),
-            Self::Budget(budget) => write!(f, "--disruption-budget={budget:?} allows no more now"),
-            Self::Parallelism => f.write_str("other removals go first"),
-            Self::Pdb(pdb) => write!(f, "another drain is using budget {pdb}"),
-            Self::Job(pod) => {
-                write!(f, "evicting pod {pod} as well as those of other nodes would fail its Job")
-            }
-            Self::Room => {
-                f.write_str("its pods find no room while other removals or new nodes go first")
-            }
-            Self::Pod(pod) => write!(f, "pod {pod} has yet to finish"),
-            Self::WholeGroup => f.write_str("its group shrinks only as a whole"),
-            Self::DryRun => f.write_str("it would be removed now, but this is a dry run"),
-        }
     }
 }

@@ -47,62 +47,81 @@ pub struct GroupVerdict {
     pub obstacle: Obstacle,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Obstacle {
+    #[display("at its maximum size of {_0}")]
     AtMaximum(u32),
+    #[display("growing it would exceed {_0}")]
     ClusterLimit(Limit),
     /// This pass has asked for as many nodes as one may.
+    #[display("waits for the next pass (--max-nodes-per-scaleup={_0})")]
     PassLimit(u32),
-    Backoff {
-        cause: Failure,
-        left: Duration,
-    },
+    #[display("backed off for another {} because {cause}", GoDuration::rounded(*left))]
+    Backoff { cause: Failure, left: Duration },
     /// The cloud has not launched what it was already asked for.
+    #[display("the cloud has not launched the {_0} it owes")]
     Unmet(u32),
-    Unhealthy {
-        unready: u32,
-    },
+    #[display("unhealthy, with {unready} unready nodes")]
+    Unhealthy { unready: u32 },
+    #[display("its launches are suspended")]
     LaunchesSuspended,
+    #[display("{_0}")]
     Problem(Problem),
     /// Nodes bought for this shape turned Ready and the scheduler refused its pods.
+    #[display("the scheduler refused such pods on nodes bought for them")]
     SchedulerRefused,
     /// The pod needs this zone of the group, in which the cloud has lately launched nothing.
+    #[display("zone {_0} has had no capacity lately")]
     ZoneFailed(Sym),
     /// The pod needs this zone, and a limit is reached before the cloud would get to it.
+    #[display("the cloud fills its emptier zones first, and a limit comes before zone {_0}")]
     ZoneOutOfReach(Sym),
     /// The expander turned down every option.
+    #[display("the expander turned it down")]
     Vetoed,
     /// Even an empty new node has too little. `offers` is what DaemonSets leave.
-    TooSmall {
-        resource: Resource,
-        wants: i64,
-        offers: i64,
-    },
+    #[display(
+        "wants {} {resource}; a new node offers {} after DaemonSets",
+        Amount(resource, *wants), Amount(resource, *offers)
+    )]
+    TooSmall { resource: Resource, wants: i64, offers: i64 },
     /// How much a new node has is unknown, and this tag would say.
-    Unknown {
-        resource: Resource,
-        tag: String,
-    },
+    #[display("how much {resource} a new node has is unknown; set the tag {tag}")]
+    Unknown { resource: Resource, tag: String },
+    #[display("{_0}")]
     Refused(Refusal),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Halt {
+    #[display("everything is paused by the windlass/pause annotation")]
     Paused,
+    #[display(
+        "the cluster is unhealthy: {unready} of {nodes} nodes are unready \
+         (--ok-total-unready-count, --max-total-unready-percentage)"
+    )]
     ClusterUnhealthy { unready: u32, nodes: u32 },
+    #[display("no node is ready, and --scale-up-from-zero is off")]
     NoReadyNodes,
 }
 
 /// Why a plan says nothing of a pod.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum NoDemand {
+    #[display("it is on node {_0}")]
     Bound(Sym),
+    #[display("it is terminating")]
     Terminating,
+    #[display("the scheduler is making room for it on {_0}")]
     Nominated(Sym),
+    #[display("it belongs to a DaemonSet, and no node is added for those")]
     Daemon,
+    #[display("it has scheduling gates")]
     Gated,
+    #[display("the scheduler has not marked it unschedulable")]
     NotRefused,
     /// It turned pending after the plan was made.
+    #[display("it turned pending after the latest pass")]
     New,
 }
 
@@ -116,22 +135,6 @@ impl NoDemand {
             (.., Scheduling::Gated) => Self::Gated,
             (.., Scheduling::Unseen | Scheduling::Other) => Self::NotRefused,
             (.., Scheduling::Unschedulable { .. }) => Self::New,
-        }
-    }
-}
-
-impl fmt::Display for NoDemand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bound(node) => write!(f, "it is on node {node}"),
-            Self::Terminating => f.write_str("it is terminating"),
-            Self::Nominated(node) => write!(f, "the scheduler is making room for it on {node}"),
-            Self::Daemon => {
-                f.write_str("it belongs to a DaemonSet, and no node is added for those")
-            }
-            Self::Gated => f.write_str("it has scheduling gates"),
-            Self::NotRefused => f.write_str("the scheduler has not marked it unschedulable"),
-            Self::New => f.write_str("it turned pending after the latest pass"),
         }
     }
 }
@@ -207,57 +210,5 @@ fn write_verdicts(f: &mut fmt::Formatter<'_>, verdicts: &[GroupVerdict]) -> fmt:
     match verdicts.len().saturating_sub(GROUPS_NAMED) {
         0 => Ok(()),
         more => write!(f, "; and {more} more"),
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AtMaximum(max) => write!(f, "at its maximum size of {max}"),
-            Self::ClusterLimit(limit) => write!(f, "growing it would exceed {limit}"),
-            Self::PassLimit(most) => {
-                write!(f, "waits for the next pass (--max-nodes-per-scaleup={most})")
-            }
-            Self::Backoff { cause, left } => {
-                write!(f, "backed off for another {} because {cause}", GoDuration::rounded(*left))
-            }
-            Self::Unmet(nodes) => write!(f, "the cloud has not launched the {nodes} it owes"),
-            Self::Unhealthy { unready } => write!(f, "unhealthy, with {unready} unready nodes"),
-            Self::LaunchesSuspended => f.write_str("its launches are suspended"),
-            Self::Problem(problem) => problem.fmt(f),
-            Self::SchedulerRefused => {
-                f.write_str("the scheduler refused such pods on nodes bought for them")
-            }
-            Self::ZoneFailed(zone) => write!(f, "zone {zone} has had no capacity lately"),
-            Self::ZoneOutOfReach(zone) => write!(
-                f,
-                "the cloud fills its emptier zones first, and a limit comes before zone {zone}"
-            ),
-            Self::Vetoed => f.write_str("the expander turned it down"),
-            Self::TooSmall { resource, wants, offers } => write!(
-                f,
-                "wants {} {resource}; a new node offers {} after DaemonSets",
-                Amount(resource, *wants),
-                Amount(resource, *offers)
-            ),
-            Self::Unknown { resource, tag } => {
-                write!(f, "how much {resource} a new node has is unknown; set the tag {tag}")
-            }
-            Self::Refused(refusal) => refusal.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Halt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Paused => f.write_str("everything is paused by the windlass/pause annotation"),
-            Self::ClusterUnhealthy { unready, nodes } => write!(
-                f,
-                "the cluster is unhealthy: {unready} of {nodes} nodes are unready \
-                 (--ok-total-unready-count, --max-total-unready-percentage)"
-            ),
-            Self::NoReadyNodes => f.write_str("no node is ready, and --scale-up-from-zero is off"),
-        }
     }
 }

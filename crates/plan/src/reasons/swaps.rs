@@ -51,39 +51,51 @@ pub struct SwapReport {
     pub launched: Vec<Sym>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum SwapStage {
     /// Only possible: replacement is off, or has to wait.
+    #[display("{_0}")]
     Possible(SwapWait),
     /// Its new nodes are not Ready yet.
+    #[display("waiting for the new nodes to be Ready")]
     Launching,
+    #[display("the old nodes are drained in turn")]
     Draining,
 }
 
 /// Why a swap that is possible has not begun.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum SwapWait {
+    #[display("--replace-nodes is off")]
     Off,
+    #[display("it would begin now, but this is a dry run")]
     DryRun,
+    #[display("no --replace-window is open")]
     OutsideWindow,
+    #[display("prices are still being fetched")]
     PricesLoading,
-    TooYoung {
-        left: Duration,
-    },
+    #[display("--replace-min-node-age ends in {}", GoDuration::rounded(*left))]
+    TooYoung { left: Duration },
     /// It has not been possible for the unneeded time yet.
-    Settling {
-        left: Duration,
-    },
+    #[display("--scale-down-unneeded-time ends in {}", GoDuration::rounded(*left))]
+    Settling { left: Duration },
     /// What holds back removals holds it back too.
+    #[display("{_0}")]
     Removals(Wait),
+    #[display("pending pods go first")]
     PendingPods,
     /// New nodes are starting or empty that no pod has a use for yet.
+    #[display("other new nodes are starting or still empty")]
     IdleNodes,
+    #[display("--replace-max-at-once={_0} is in use")]
     AtOnce(u32),
+    #[display("--replace-max-per-hour={_0} is used up")]
     HourlyCap(u32),
     /// With the delay between drains, its turn would come too late.
+    #[display("other swaps go first, because of --scale-down-delay-after-delete")]
     Paced,
     /// Nothing holds it, and it is checked once more.
+    #[display("it is due")]
     Due,
 }
 
@@ -178,42 +190,6 @@ impl fmt::Display for Swap {
         }
         let why = if self.preferred { "has a higher priority and saves" } else { "saves" };
         write!(f, ", which {why} {}", self.saving())
-    }
-}
-
-impl fmt::Display for SwapStage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Possible(wait) => wait.fmt(f),
-            Self::Launching => f.write_str("waiting for the new nodes to be Ready"),
-            Self::Draining => f.write_str("the old nodes are drained in turn"),
-        }
-    }
-}
-
-impl fmt::Display for SwapWait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Off => f.write_str("--replace-nodes is off"),
-            Self::DryRun => f.write_str("it would begin now, but this is a dry run"),
-            Self::OutsideWindow => f.write_str("no --replace-window is open"),
-            Self::PricesLoading => f.write_str("prices are still being fetched"),
-            Self::TooYoung { left } => {
-                write!(f, "--replace-min-node-age ends in {}", GoDuration::rounded(*left))
-            }
-            Self::Settling { left } => {
-                write!(f, "--scale-down-unneeded-time ends in {}", GoDuration::rounded(*left))
-            }
-            Self::Removals(wait) => wait.fmt(f),
-            Self::PendingPods => f.write_str("pending pods go first"),
-            Self::IdleNodes => f.write_str("other new nodes are starting or still empty"),
-            Self::AtOnce(cap) => write!(f, "--replace-max-at-once={cap} is in use"),
-            Self::HourlyCap(cap) => write!(f, "--replace-max-per-hour={cap} is used up"),
-            Self::Paced => {
-                f.write_str("other swaps go first, because of --scale-down-delay-after-delete")
-            }
-            Self::Due => f.write_str("it is due"),
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use windlass_fit::NodeId;
 use windlass_model::{Interned, OrderedMap, OrderedSet, Pod, Resource, Resources, Timestamp};
 use windlass_plan::{Effort, ScaleUpOption, StepBudget};
 
-use super::{Planning, Site, expander::Chooser, mixing::Round, refused_room::MOST_TRIES};
+use super::{Planning, Site, expander::ExpanderChain, mixing::Round, refused_room::MOST_TRIES};
 use crate::{
     demand::Demand,
     limits::GrowthLimits,
@@ -82,7 +82,7 @@ impl Packing {
 
 impl Planning<'_, '_> {
     /// Serves one priority after the other, so that limits bind on the least important pods.
-    pub(super) fn buy(&mut self, chooser: &mut dyn Chooser) {
+    pub(super) fn buy(&mut self, chooser: &mut ExpanderChain) {
         let (mut start, mut rounds) = (0, 0);
         let priority = |demand: &Demand| demand.sample.shape.priority.unwrap_or(0);
         let step_budget = self.pass.settings.effort.for_buying().start(self.world);
@@ -121,7 +121,7 @@ impl Planning<'_, '_> {
         &mut self,
         tier: Range<usize>,
         only: Option<&[usize]>,
-        chooser: &mut dyn Chooser,
+        chooser: &mut ExpanderChain,
         step_budget: StepBudget,
     ) -> usize {
         let mut bids = self.bids(tier.clone());
@@ -201,7 +201,7 @@ impl Planning<'_, '_> {
     fn buy_once(
         &mut self,
         bids: &mut OrderedMap<usize, Bid>,
-        chooser: &mut dyn Chooser,
+        chooser: &mut ExpanderChain,
         step_budget: StepBudget,
     ) -> Option<Vec<NodeId>> {
         self.renew_offers(bids);

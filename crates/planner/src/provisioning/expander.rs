@@ -10,23 +10,6 @@ use windlass_plan::{Advice, Expander, ScaleUpOption};
 
 use super::priorities::Priorities;
 
-pub trait Chooser {
-    /// The index of the option to take, or `None` to buy nothing. There is at least one option.
-    fn choose(&mut self, options: &[ScaleUpOption]) -> Option<usize>;
-
-    /// Whether rounds of buying go by [`Chooser::shortlist`] and price instead.
-    fn mixes(&self) -> bool;
-
-    /// The indexes of the options that a mix may draw on, in the order that breaks ties of price.
-    fn shortlist(&mut self, options: &[ScaleUpOption]) -> Vec<usize>;
-
-    /// How much the operator prefers a group. Higher is better.
-    fn rank(&self, group: &GroupId) -> i64;
-
-    /// Whether it lacks an answer of the gRPC expander. It picks nothing from then on.
-    fn awaits_advice(&self) -> bool;
-}
-
 /// The expanders of one pass. Each keeps its best options, and chance breaks what ties remain.
 pub struct ExpanderChain<'a> {
     links: &'a [Expander],
@@ -129,20 +112,24 @@ impl<'a> ExpanderChain<'a> {
     }
 }
 
-impl Chooser for ExpanderChain<'_> {
-    fn choose(&mut self, options: &[ScaleUpOption]) -> Option<usize> {
+impl ExpanderChain<'_> {
+    /// The index of the option to take, or `None` to buy nothing. There is at least one option.
+    pub(crate) fn choose(&mut self, options: &[ScaleUpOption]) -> Option<usize> {
         self.narrow(self.links, options).choose(&mut self.random).copied()
     }
 
-    fn awaits_advice(&self) -> bool {
+    /// Whether it lacks an answer of the gRPC expander. It picks nothing from then on.
+    pub(crate) fn awaits_advice(&self) -> bool {
         self.question.is_some()
     }
 
-    fn mixes(&self) -> bool {
+    /// Whether rounds of buying go by [`Self::shortlist`] and price instead.
+    pub(crate) fn mixes(&self) -> bool {
         self.links.contains(&Expander::Price)
     }
 
-    fn shortlist(&mut self, options: &[ScaleUpOption]) -> Vec<usize> {
+    /// The indexes of the options that a mix may draw on, in the order that breaks ties of price.
+    pub(crate) fn shortlist(&mut self, options: &[ScaleUpOption]) -> Vec<usize> {
         let mut halves = self.links.split(|link| *link == Expander::Price);
         let mut kept = self.narrow(halves.next().unwrap_or_default(), options);
         kept.shuffle(&mut self.random);
@@ -155,7 +142,8 @@ impl Chooser for ExpanderChain<'_> {
         kept
     }
 
-    fn rank(&self, group: &GroupId) -> i64 {
+    /// How much the operator prefers a group. Higher is better.
+    pub(crate) fn rank(&self, group: &GroupId) -> i64 {
         // After price, priorities only break ties.
         let mut deciding = self.links.iter().take_while(|link| **link != Expander::Price);
         let priorities = self.priorities.filter(|_| deciding.any(|it| *it == Expander::Priority));

@@ -1,11 +1,11 @@
 //! Buys one node to find out, where only an estimate, a learned taint or some bad nodes stand
 //! between a pod and a group.
 
-use super::{Planning, expander::Chooser};
+use super::{Planning, expander::ExpanderChain};
 use crate::templates::{NodeTemplate, ZoneTemplate};
 
 impl Planning<'_, '_> {
-    pub(super) fn buy_to_learn(&mut self, chooser: &mut dyn Chooser) {
+    pub(super) fn buy_to_learn(&mut self, chooser: &mut ExpanderChain) {
         if self.runs.iter().all(|run| run.left == 0) {
             return;
         }
@@ -56,7 +56,7 @@ impl Planning<'_, '_> {
         &mut self,
         demand: usize,
         groups: &[usize],
-        chooser: &mut dyn Chooser,
+        chooser: &mut ExpanderChain,
     ) -> Option<usize> {
         let pod = &self.demands[demand].sample;
         let option = |group| {

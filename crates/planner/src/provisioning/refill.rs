@@ -8,7 +8,7 @@ use windlass_model::{GroupId, ObjectKey, OrderedSet, Pod, PodKey, Sym, Timestamp
 use windlass_plan::{BufferReport, BufferState, Obstacle, PodOutcome};
 
 use super::{
-    Planning, Site, assignments::Assignment, companions::Companions, expander::Chooser, twins,
+    Planning, Site, assignments::Assignment, companions::Companions, expander::ExpanderChain, twins,
 };
 use crate::{
     buffers::{Reserve, Want, in_order_of_use},
@@ -73,7 +73,7 @@ impl<'a> Planning<'a, '_> {
         &mut self,
         Room { wants, demands, dispensable }: Room<'a>,
         limited: &[(PodKey, GroupId)],
-        chooser: &mut dyn Chooser,
+        chooser: &mut ExpanderChain,
         reports: &mut [BufferReport],
     ) -> Refill {
         if wants.is_empty() {

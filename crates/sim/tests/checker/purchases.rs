@@ -48,7 +48,7 @@ fn a_spread_over_zones_excuses_a_second_node_only_in_a_group_of_several_zones() 
     let findings = buy_two("a,b").findings();
     assert_eq!(findings.violations, []);
     assert_eq!(
-        findings.rules.of(Rule::SinglePurchase).excused["a pod may need another zone"].needed,
+        findings.rules.0[&(Rule::SinglePurchase, Some("a pod may need another zone"))].failed,
         1
     );
 }
@@ -94,7 +94,7 @@ fn a_rule_that_is_seldom_judged_or_mostly_excused_is_reported() {
         let mut tally = RuleTally::default();
         (0..judged).for_each(|_| tally.count(Rule::Lease, None, true));
         (0..excused).for_each(|_| tally.count(Rule::Lease, Some("lost just now"), true));
-        tally.hardly_judged(runs).contains(&Rule::Lease)
+        windlass_scenarios::Coverage(tally).hardly_judged(runs).contains(&Rule::Lease)
     };
     assert!(!is_weak(5, 5, 100));
     assert!(is_weak(4, 0, 100));

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, thread};
 
-use windlass_scenarios::run_random;
-use windlass_sim::{Report, RuleTally};
+use windlass_scenarios::{Coverage, run_random};
+use windlass_sim::Report;
 
 /// Five rounds of the generator's themes.
 const SEEDS: u64 = 60;
@@ -18,7 +18,7 @@ fn run_all() -> Vec<Report> {
 
 #[test]
 fn random_faults_break_no_promise_and_the_cluster_comes_to_rest() {
-    let (mut seen, mut rules) = (BTreeSet::new(), RuleTally::default());
+    let (mut seen, mut rules) = (BTreeSet::new(), Coverage::default());
     for report in run_all() {
         let seed = report.seed;
         assert_eq!(report.violations, [], "seed {seed}");

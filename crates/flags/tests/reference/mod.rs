@@ -1,11 +1,6 @@
-//! The table as `--help` and as the reference page.
+//! The flag table as the reference page.
 
-use crate::{
-    Flag,
-    table::{SECTIONS, Section},
-};
-
-const WIDTH: usize = 80;
+use windlass_flags::{Flag, SECTIONS};
 
 const SYNTAX: &str = "\
 # Flags
@@ -32,46 +27,6 @@ and `--version`.
 | Mistakes | An unknown flag or a bad value prints one message and exits with status 2. Unlike Cluster Autoscaler, windlass refuses negative counts, ratios and durations. |
 ";
 
-/// The flags by section, for a terminal. Those that do nothing are only named.
-pub fn help() -> String {
-    let sections: Vec<_> = SECTIONS.iter().map(|section| help_section(section)).collect();
-    sections.join("\n").replace('`', "")
-}
-
-fn help_section(section: &Section) -> String {
-    let body = match section.inert {
-        Some(note) => {
-            let names: Vec<_> = section.flags.iter().map(|flag| flag.name).collect();
-            wrap(note, 2) + &wrap(&format!("--{}", names.join(" --")), 6)
-        }
-        None => section.flags.iter().map(help_entry).collect(),
-    };
-    format!("{}:\n{body}", section.title)
-}
-
-fn help_entry(flag: &Flag) -> String {
-    let default = flag.default.map(|value| format!("  (default {value})")).unwrap_or_default();
-    format!("  {}{default}\n{}", usage(flag), wrap(flag.help, 6))
-}
-
-fn usage(flag: &Flag) -> String {
-    match flag.placeholder {
-        Some(placeholder) => format!("--{}={placeholder}", flag.name),
-        None => format!("--{}", flag.name),
-    }
-}
-
-fn wrap(text: &str, indent: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.len() + 1 + word.len() <= WIDTH => *line += &format!(" {word}"),
-            _ => lines.push(" ".repeat(indent) + word),
-        }
-    }
-    lines.join("\n") + "\n"
-}
-
 /// The text of `docs/flags.md`.
 pub fn markdown() -> String {
     let mut page = SYNTAX.to_owned();
@@ -88,7 +43,7 @@ pub fn markdown() -> String {
 fn table(flags: &[Flag]) -> String {
     let rows = flags.iter().map(|flag| {
         let default = flag.default.map(|value| format!("`{value}`")).unwrap_or_default();
-        format!("| `{}` | {default} | {} |\n", usage(flag), flag.help)
+        format!("| `{}` | {default} | {} |\n", flag.usage(), flag.help)
     });
     "| Flag | Default | Meaning |\n| --- | --- | --- |\n".to_owned() + &rows.collect::<String>()
 }
