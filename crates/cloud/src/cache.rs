@@ -185,8 +185,8 @@ impl Entry {
                 read.launch_failure = None;
             }
         }
-        // A read from before a grow cannot tell what the grow has started.
-        read.launching |= read.desired > as_read;
+        // A read from before a write of ours cannot tell what the cloud has started since.
+        read.launching |= read.desired != as_read;
         for write in &self.writes {
             write.correct_instances(&mut read);
         }

@@ -40,6 +40,11 @@ pub(crate) struct GroupLaunches {
     failed_boots: Vec<(Sym, FailedBoots)>,
     /// The desired size at the last pass, with our own growth.
     last_desired: Option<u32>,
+    /// Its instances at the last pass, and at our last grow. A grow raises the size to cover them.
+    #[serde(skip)]
+    live: u32,
+    #[serde(skip)]
+    covered: u32,
     /// The failures that the cloud reports and that have been held against the group already.
     last_launch_failure: Option<Timestamp>,
     failed_instances: Vec<Sym>,
@@ -93,6 +98,7 @@ impl Launches {
         let group = &mut self.groups[&growth.group];
         group.launches.push(Launch::ours(growth, now));
         (group.last_desired, group.grown) = (Some(growth.to), true);
+        group.covered = group.live;
     }
 
     /// The cloud has taken the request. Tells whether removals should wait for a while.

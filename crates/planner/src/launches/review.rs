@@ -109,7 +109,9 @@ impl GroupLaunches {
         // A size that is raised to cover a surplus starts no rolling update.
         let surplus = if group.keeps_surplus() { group.live_count() } else { 0 };
         let size = self.desired(group).max(surplus);
-        let raised = self.last_desired.replace(size).is_some_and(|last| size > last);
+        (self.live, self.covered) = (group.live_count(), self.covered.min(group.live_count()));
+        let raised =
+            self.last_desired.replace(size).is_some_and(|last| size > last.max(self.covered));
         if raised {
             self.surge_since = Some(timers.now.moment);
         }

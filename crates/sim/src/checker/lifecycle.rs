@@ -196,7 +196,9 @@ impl Checker {
         let scene = &self.scene;
         let budgets = self.settings.planner.lifecycle.budgets.iter();
         let mut budgets = budgets.filter(|it| {
-            reasons.iter().all(|reason| it.limits(*reason)) && it.is_in_force(scene.time())
+            // The decision may be some seconds old.
+            reasons.iter().all(|reason| it.limits(*reason))
+                && [scene.time() - SLACK, scene.time()].iter().all(|time| it.is_in_force(*time))
         });
         budgets.try_for_each(|budget| {
             let groups = scene.groups.values().filter(|it| budget.covers(&it.group.id));
@@ -221,8 +223,10 @@ impl Checker {
             let doubt = excuse([
                 (
                     !holds
-                        && scene.last_fault(|it| matches!(it, FaultKind::ClockJump { .. }))
-                            == Some(scene.now),
+                        && scene.is_recent(
+                            scene.last_fault(|it| matches!(it, FaultKind::ClockJump { .. })),
+                            SLACK,
+                        ),
                     "its clock is wrong",
                 ),
                 (

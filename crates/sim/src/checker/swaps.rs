@@ -362,8 +362,14 @@ impl Checker {
                 .require(false, Rule::SwapNodesReady, || format!("draining {name} for no swap"));
         };
         for (id, count) in &story.swap.new {
-            self.require(
-                story.arrivals_in(id).count() >= *count as usize,
+            let holds = story.arrivals_in(id).count() >= *count as usize;
+            let is_ending = |it: &NodeStory| it.troubles.ending.is_some_and(|at| at > story.began);
+            let is_unread = !holds
+                && scene.nodes.values().any(is_ending)
+                && scene.groups.get(id).is_some_and(|it| !it.was_known_at(scene.now));
+            self.require_unless(
+                excuse([(is_unread, "a change not yet read")]),
+                holds,
                 Rule::SwapNodesReady,
                 || format!("draining {name} before its new nodes of {id} are Ready"),
             )?;

@@ -15,6 +15,7 @@ impl History {
             group.template.iter_mut().for_each(|it| Arc::make_mut(it).machine = "new".into());
             group.instances.iter_mut().for_each(|it| it.outdated = true);
         })
+        .wait(1)
         .read()
     }
 
@@ -68,7 +69,7 @@ fn a_second_node_before_the_first_has_proved_itself_is_caught() {
 
 #[test]
 fn a_repair_in_an_outage_is_caught() {
-    let outage = History::new().die("n1").die("n2").wait(1200).read();
+    let outage = History::new().wait(120).die("n1").die("n2").wait(1200).read();
     outage.drain_for(Cause::Dead).breaks(Promise::Lifecycle, "2 of the 2 nodes");
 }
 
@@ -115,6 +116,6 @@ fn only_a_deadline_overrides_a_drain_rule() {
         });
         history.pod(protected()).outdate().wait(time).drain_for(Cause::Outdated).evict(protected())
     };
-    held_for(600).passes();
+    held_for(601).passes();
     held_for(300).breaks(Promise::ProtectedPods, "not safe");
 }

@@ -34,7 +34,7 @@ fn a_spot_warning_buys_a_node_and_drains_onto_it() -> Result<()> {
         bed.cloud.send_spot_warning("interruptions", instance)?;
     }
     autoscaler.wait_until("a node to be asked for", || Ok(bed.cloud.desired("workers") == 2))?;
-    expect_answer(&bed, &mut autoscaler, &["explain", "node", &doomed], "spot")?;
+    expect_answer(&bed, &mut autoscaler, &["explain", "node", &doomed], "reclaiming its instance")?;
     bed.kubelet.release(Step::Boot);
     autoscaler.wait_until("the doomed instance to end", || {
         Ok(!bed.cloud.instances("workers").contains(&doomed))
@@ -60,6 +60,7 @@ fn a_handlers_taint_buys_a_node_once_and_leaves_the_drain_to_the_handler() -> Re
     assert_eq!(nodes_of(&bed, &web)?, [doomed.clone()].into());
 
     // The handler drains, the cloud takes the instance, and the group starts another by itself.
+    bed.kubelet.hold(Step::Boot);
     bed.client().delete("/api/v1/namespaces/default/pods")?;
     autoscaler.wait_until("the pods to move", || Ok(!nodes_of(&bed, &web)?.contains(&doomed)))?;
     let reclaim = "TerminateInstanceInAutoScalingGroup&ShouldDecrementDesiredCapacity=false";

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use trial::Trials;
 use windlass_model::{GroupId, Pause, Pdb, Sym};
 use windlass_plan::{
-    Cause, DisruptionReason, LifecycleWait, NodeShare, Renewal, SwapEnd, SwapWait,
+    Blocker, Cause, DisruptionReason, LifecycleWait, NodeShare, Renewal, SwapEnd, SwapWait,
     UnremovableReason, Wait,
 };
 
@@ -208,8 +208,20 @@ impl Renewals {
         let wait = match candidates::for_renewal(scene, it.node, &renewal) {
             Ok(candidate) => match candidate.lingering() {
                 Some(pod) => LifecycleWait::Removals(Wait::Pod(pod.clone())),
-                None => return Ok((candidate, renewal)),
+                None => {
+                    // Only a failed try shows a hold that the drain rules do not.
+                    if !is_overdue && !self.setbacks.contains_key(name) {
+                        self.held.remove(name);
+                    }
+                    return Ok((candidate, renewal));
+                }
             },
+            // The roll's own drains use up PDBs, whose status lags.
+            Err(UnremovableReason::Blocked { blocker: Blocker::Pdb(pdb), .. })
+                if self.rolls.get(it.group(pass)).is_some_and(Roll::is_moving) =>
+            {
+                return Err(LifecycleWait::Removals(Wait::Pdb(pdb)));
+            }
             Err(
                 keep @ (UnremovableReason::Blocked { .. } | UnremovableReason::RemovalFailed(_)),
             ) => LifecycleWait::Held(keep),
