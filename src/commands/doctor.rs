@@ -157,6 +157,9 @@ async fn ask_api_server(
     if acts && cluster.is_some_and(|it| it.pods().any(|pod| pod.eviction.surge != Surge::No)) {
         permissions.extend(inspector.surge_permissions().await);
     }
+    if flags.settings().steers_pods() {
+        permissions.extend(inspector.steering_permissions().await);
+    }
     let judge = |identity: String| LeaseHolder {
         is_windlass: is_our_kind_of_identity(&identity),
         identity,

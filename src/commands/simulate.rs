@@ -6,11 +6,12 @@ mod watch;
 
 use std::{fs, io, path::Path, sync::Arc};
 
+use windlass_cloud::PriceFile;
 use windlass_engine::Settings;
 use windlass_explain::{Board, view::Source};
 use windlass_flags::{Flags, Split};
 use windlass_model::GoDuration;
-use windlass_sim::{Scenario, ScenarioFile};
+use windlass_sim::{GroupSpec, Scenario, ScenarioFile};
 
 use self::progress::ProgressLine;
 pub use self::watch::Watching;
@@ -87,8 +88,12 @@ pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings
     for note in file.notes.iter().chain(&flags.warnings) {
         terminal::note(note);
     }
-    if flags.cloud.price_file.is_some() {
-        terminal::note("--price-file does nothing here: give each group a price in the scenario");
+    if let Some(path) = &flags.cloud.price_file {
+        let prices = PriceFile::open(path).map_err(Failure::Usage)?.frozen();
+        for GroupSpec { group, .. } in &mut file.scenario.groups {
+            group.options.price = prices.price(group, group.options.price);
+        }
+        file.scenario.price_file = Some(prices.into());
     }
     Ok(settings(&flags, file.kubernetes_minor))
 }

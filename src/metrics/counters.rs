@@ -39,6 +39,7 @@ impl Counters {
             &[],
             &["reclaim", "rebalance", "maintenance", "state_change", "lifecycle_hook"],
         );
+        zero(&self.steered, &[], &["landed", "elsewhere"]);
         zero(&self.surges, &[], &["began", "undone"]);
         add(&self.added, &["", "", ""], 0);
         add(&self.unregistered, &[], 0);
@@ -92,6 +93,10 @@ impl Counters {
             }
             Decision::Queue(QueueNotice::Received(it)) => {
                 add(&self.interruptions, &[Cause::Notice(it.kind).code()], 1)
+            }
+            Decision::Noticed(Notice::PodsLanded { as_planned, elsewhere }) => {
+                add(&self.steered, &["landed"], *as_planned);
+                add(&self.steered, &["elsewhere"], *elsewhere);
             }
             Decision::Surging { .. } => add(&self.surges, &["began"], 1),
             Decision::SurgeUndone { .. } => add(&self.surges, &["undone"], 1),

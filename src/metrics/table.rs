@@ -192,6 +192,8 @@ metrics! {
         disrupted: "windlass_nodes_disrupted_total" ["reason"];
         /// Messages of the interruption queue, for any instance, by what they warn of.
         interruptions: "windlass_interruption_messages_total" ["kind"];
+        /// Pods that were nominated to a new node, by whether they `landed` there or went `elsewhere`.
+        steered: "windlass_steered_pods_total" ["result"];
         /// Surges of a pod that `began`, and those that were `undone`.
         surges: "windlass_surges_total" ["event"];
     }

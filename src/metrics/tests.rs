@@ -371,6 +371,7 @@ fn removal() -> Removal {
         cause: None,
         forced: None,
         ending: windlass_plan::Ending::Shrink,
+        route: Default::default(),
         gpu: None,
     }
 }

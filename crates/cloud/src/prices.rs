@@ -85,6 +85,8 @@ impl PriceBook {
             return prices;
         }
         let (rules, entries) = (self.rules(), lock(&self.entries));
+        let groups = Vec::from_iter(groups);
+        prices.commitments = rules.commitments(&groups);
         for group in groups {
             let entry = entries.get(&group.id);
             if self.is_unasked(group, entry, &rules) {

@@ -8,7 +8,8 @@ use windlass_plan::{Action, Advice, Force, Growth, Motive, Outcome, ScaleUpOptio
 use windlass_planner::Memory;
 
 use crate::{
-    StateNotice, Work, context::Context, drain, interruptions, marks, resize, unregistered,
+    StateNotice, Work, context::Context, drain, interruptions, marks, resize, steering,
+    unregistered,
 };
 
 pub(crate) struct Actions {
@@ -68,18 +69,25 @@ impl Actions {
                 }
                 Action::GiveWay { node, pod } => context.call_offs.give_way(node, pod),
                 Action::RoomReady(node) => context.call_offs.note_room(node),
-                Action::CompleteHook { group, instance } => drop(self.tasks.spawn(async move {
+                Action::CompleteHook { group, instance } => self.spawn_aid(async move {
                     interruptions::complete_hook(&context, group, instance).await;
-                    Done::Other
-                })),
+                }),
                 Action::RemoveInstance(removal) => {
                     context.unclaimed.add(&removal.instance);
                     self.spawn(async move { unregistered::remove(&context, removal).await });
                 }
-                Action::Restore(node) => drop(self.tasks.spawn(async move {
-                    drain::restore(&context, node).await;
-                    Done::Other
-                })),
+                Action::Restore(node) => {
+                    self.spawn_aid(async move { drain::restore(&context, node).await });
+                }
+                Action::Hold { node, on } => {
+                    self.spawn_aid(async move { steering::hold(&context, &node, on).await });
+                }
+                Action::Nominate(pods) => {
+                    self.spawn(async move { steering::nominate(&context, pods).await });
+                }
+                Action::EndDiversion(node) => {
+                    self.spawn_aid(async move { steering::divert(&context, &node, false).await });
+                }
                 Action::SoftTaint { node, on } => soft_taints.push((node, on)),
             }
         }
@@ -105,6 +113,14 @@ impl Actions {
 
     fn spawn(&mut self, action: impl Future<Output = Outcome> + Send + 'static) {
         self.tasks.spawn(async { Done::Acted(action.await) });
+    }
+
+    /// For what the planner need not hear of.
+    fn spawn_aid(&mut self, action: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(async {
+            action.await;
+            Done::Other
+        });
     }
 
     fn spawn_once_stored(&mut self, action: impl Future<Output = Outcome> + Send + 'static) {

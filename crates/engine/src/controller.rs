@@ -213,6 +213,10 @@ impl Controller {
         {
             self.schedule.hurry();
         }
+        // Pods wait while a node is held, and a new one must be held before it is Ready.
+        if node.marks.is_held() || !self.cluster.nodes.contains_key(&node.name) {
+            self.schedule.hurry();
+        }
         if self.cluster.nodes.get(&node.name).is_none_or(|old| old.provider_id != node.provider_id)
         {
             self.context.unclaimed.claim_for(node);

@@ -55,6 +55,7 @@ pub enum Decision {
     /// A node has to be replaced. Given again only when something comes to stand in the way.
     Lifecycle(LifecycleReport),
     Queue(QueueNotice),
+    SteeringDenied(String),
     HookCompleted {
         group: GroupId,
         instance: Sym,
@@ -125,6 +126,7 @@ impl Decision {
         match self {
             Self::Evicted { .. } | Self::EvictionFailed { .. } => Weight::Detail,
             Self::Queue(QueueNotice::Received(_)) => Weight::Detail,
+            Self::Noticed(Notice::NodesOpened { .. } | Notice::PodsLanded { .. }) => Weight::Detail,
             Self::Queue(QueueNotice::Readable) => Weight::Normal,
             Self::Lifecycle(it) if !it.cause.reason().is_voluntary() => Weight::Warning,
             Self::Noticed(Notice::SwapBegan(_) | Notice::SwapEnded { .. }) => Weight::Normal,
@@ -146,6 +148,7 @@ impl Decision {
             | Self::CloudUnreadable(_)
             | Self::PrioritiesInvalid(_)
             | Self::Queue(_)
+            | Self::SteeringDenied(_)
             | Self::HookCompleted { error: Some(_), .. }
             | Self::Unranked(_) => Weight::Warning,
             _ => Weight::Normal,
@@ -179,6 +182,11 @@ impl fmt::Display for Decision {
                 write!(f, "node {}: {}; {}{}", it.node.name, it.cause, it.wait, Fix(it.wait.fix()))
             }
             Self::Queue(notice) => notice.fmt(f),
+            Self::SteeringDenied(why) => write!(
+                f,
+                "pods are not steered onto new nodes: {why} (fix: grant get on pods and update on \
+                 pods/status, or set --steer-pods=false)"
+            ),
             Self::HookCompleted { group, instance, error: None } => {
                 write!(f, "completed the lifecycle hook of {instance} in {group}")
             }
@@ -297,6 +305,12 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
 
 fn write_notice(f: &mut fmt::Formatter<'_>, notice: &Notice) -> fmt::Result {
     match notice {
+        Notice::NodesOpened { nodes, pods } => {
+            write!(f, "opening {} for {}", counted(*nodes, "new node"), counted(*pods, "nominated pod"))
+        }
+        Notice::PodsLanded { as_planned, elsewhere } => {
+            write!(f, "{} landed as planned, and {elsewhere} elsewhere", counted(*as_planned, "pod"))
+        }
         Notice::ScaleUpFailed { group, nodes, cause, backoff } => write!(
             f,
             "gave up on {} of {group} and backed it off for {}: {cause}{}",

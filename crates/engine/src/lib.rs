@@ -16,6 +16,7 @@ mod report;
 mod resize;
 mod schedule;
 mod settings;
+mod steering;
 mod store;
 mod unregistered;
 

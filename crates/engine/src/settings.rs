@@ -31,6 +31,10 @@ impl Settings {
         self.expanders.contains(&Expander::Price) || self.planner.replacement.enabled
     }
 
+    pub fn steers_pods(&self) -> bool {
+        self.planner.steer_pods.unwrap_or_else(|| self.decides_by_price()) && !self.planner.dry_run
+    }
+
     pub fn fetches_prices(&self) -> bool {
         self.fetch_prices.unwrap_or_else(|| self.decides_by_price())
     }

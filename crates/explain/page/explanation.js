@@ -113,6 +113,7 @@ function nodeBody({ time, state, reason, resources, pods, decisions, price, swap
     ...titled("Its replacement", node.lifecycle ? lifecycleLines(node.lifecycle, time) : []),
     ...titled("It also stays because", node.other_holds.flatMap(reasonLines)),
     ...titled("Swap", swap ? [h("div", { class: "why" }, swapLines(swap))] : []),
+    ...titled("It is in no swap because", node.no_swap ? reasonLines(node.no_swap) : []),
     ...titled("Requested", meters),
     ...titled("Pods", hosted),
     ...titled("Decisions", decisions.length > 0 ? [entryList(decisions)] : []),

@@ -167,6 +167,7 @@
  *   state: NodeState,
  *   reason: Reason,
  *   lifecycle: NodeLifecycle | null,
+ *   no_swap: Reason | null,
  *   other_holds: Reason[],
  *   held_by: string | null,
  *   since: string | null,

@@ -49,6 +49,7 @@ pub(crate) const CAP: Kind<Option<u32>> =
 pub(crate) const BURST: Kind<u32> =
     scalar!("N", |text| count(text).map(|burst| if burst == 0 { 10 } else { burst }));
 pub(crate) const RATIO: Kind<f64> = scalar!("RATIO", ratio);
+pub(crate) const AMOUNT: Kind<f64> = scalar!("AMOUNT", ratio);
 pub(crate) const SHARE: Kind<f64> = scalar!("RATIO", share);
 pub(crate) const SOME: Kind<u32> = scalar!("N", |text| integer(text, 1..=i32::MAX as u32));
 pub(crate) const PERCENT: Kind<f64> = scalar!("PERCENT", percent);

@@ -162,9 +162,51 @@ impl KubeCluster {
     }
 
     async fn read_node_json(&self, name: &str) -> Result<Vec<u8>, ClusterError> {
-        let path = paths::node(name);
-        let request = || async { self.api.open(&path, Encoding::Json).await?.bytes().await };
-        self.read(request).await.map_err(missing_or_failed)
+        self.read(|| self.fetch_node(name)).await.map_err(missing_or_failed)
+    }
+
+    async fn fetch_node(&self, name: &str) -> Result<Vec<u8>, ApiError> {
+        self.api.open(&paths::node(name), Encoding::Json).await?.bytes().await
+    }
+
+    async fn edit_marks(
+        &self,
+        node: &Node,
+        edit: MarkEdit<'_>,
+        is_paced: bool,
+    ) -> Result<(), ClusterError> {
+        let mut delays = BACKOFF.with_max_times(RETRIES).build();
+        loop {
+            let bytes = match is_paced {
+                true => self.read_node_json(&node.name).await?,
+                false => self.fetch_node(&node.name).await.map_err(missing_or_failed)?,
+            };
+            let current = node_edit::decode(&bytes)?;
+            if current.uid != node.uid {
+                return Err(ClusterError::NotFound);
+            }
+            let mut marks = current.marks.clone();
+            edit(&mut marks);
+            if marks == current.marks {
+                return Ok(());
+            }
+            let mut object = parse_object(&bytes)?;
+            node_edit::apply(&mut object, &current.marks, &marks);
+            // Waiting between the read and the write would invite a conflict.
+            if is_paced {
+                self.limiter.borrow();
+            }
+            self.require_lease()?;
+            match self.api.write(Method::PUT, &paths::node(&node.name), &object).await {
+                Err(error)
+                    if matches!(error.code(), Some(409 | 429))
+                        && let Some(delay) = delays.next() =>
+                {
+                    tokio::time::sleep(delay).await
+                }
+                outcome => return outcome.map(drop).map_err(missing_or_failed),
+            }
+        }
     }
 
     /// Checked just before a write, which may have waited long for the rate limit.
@@ -286,33 +328,37 @@ impl Cluster for KubeCluster {
     }
 
     async fn edit_node(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError> {
-        let mut delays = BACKOFF.with_max_times(RETRIES).build();
-        loop {
-            let bytes = self.read_node_json(&node.name).await?;
-            let current = node_edit::decode(&bytes)?;
-            if current.uid != node.uid {
-                return Err(ClusterError::NotFound);
-            }
-            let mut marks = current.marks.clone();
-            edit(&mut marks);
-            if marks == current.marks {
-                return Ok(());
-            }
-            let mut object = parse_object(&bytes)?;
-            node_edit::apply(&mut object, &current.marks, &marks);
-            // Waiting between the read and the write would invite a conflict.
-            self.limiter.borrow();
-            self.require_lease()?;
-            match self.api.write(Method::PUT, &paths::node(&node.name), &object).await {
-                Err(error)
-                    if matches!(error.code(), Some(409 | 429))
-                        && let Some(delay) = delays.next() =>
-                {
-                    tokio::time::sleep(delay).await
-                }
-                outcome => return outcome.map(drop).map_err(missing_or_failed),
-            }
+        self.edit_marks(node, edit, true).await
+    }
+
+    async fn edit_node_at_once(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError> {
+        self.edit_marks(node, edit, false).await
+    }
+
+    /// Cluster Autoscaler's RBAC allows an update of the status, and no patch.
+    async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ClusterError> {
+        let path =
+            paths::member(&paths::collection(Kind::Pod, Some(&pod.key.namespace)), &pod.key.name);
+        let failed = |error: ApiError| match error.code() {
+            Some(403) => ClusterError::Denied(error.to_string()),
+            _ => missing_or_failed(error),
+        };
+        let mut object = self.api.get(&path).await.map_err(failed)?;
+        let nominated = object["status"]["nominatedNodeName"].as_str().filter(|it| !it.is_empty());
+        if object["metadata"]["uid"] != *pod.uid
+            || !object["spec"]["nodeName"].is_null()
+            || nominated != pod.nominated_node.as_deref()
+            || !object["status"].is_object()
+        {
+            return Ok(());
         }
+        object["status"]["nominatedNodeName"] = node.map(Sym::as_str).into();
+        self.require_lease()?;
+        self.api
+            .write(Method::PUT, &format!("{path}/status"), &object)
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ClusterError> {

@@ -42,6 +42,10 @@ impl Inspector {
         join_all(rules.iter().map(|rule| self.review(rule))).await
     }
 
+    pub async fn steering_permissions(&self) -> Vec<Permission> {
+        join_all(rules::for_steering().iter().map(|rule| self.review(rule))).await
+    }
+
     pub async fn surge_permissions(&self) -> Vec<Permission> {
         join_all(rules::for_surge().iter().map(|rule| self.review(rule))).await
     }

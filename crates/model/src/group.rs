@@ -97,6 +97,8 @@ pub struct GroupLifecycle {
     pub upgraded_by: Option<&'static str>,
     /// The cloud launches a replacement by itself on a rebalance recommendation.
     pub rebalances: bool,
+    /// Some of its instances are spot, whatever their labels say.
+    pub is_spot: bool,
 }
 
 /// What the cloud would do to a group's instances if a write of ours left the desired size below

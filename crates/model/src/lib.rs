@@ -43,10 +43,10 @@ pub use job::{Containers, FailureAction, FailureMatch, FailureRule, FailureRules
 pub use labels::Labels;
 pub use node::{Node, NodeConditions, NodeFault, NodeMarks};
 pub use pod::{
-    ClaimRef, DoNotDisrupt, EvictionPolicy, Health, Owner, OwnerKind, Pod, PodKey, PodStatus,
-    SafeToEvict, Scheduling, Surge, Termination,
+    ClaimRef, DoNotDisrupt, EvictionCost, EvictionPolicy, Health, Owner, OwnerKind, Pod, PodKey,
+    PodStatus, SafeToEvict, Scheduling, Surge, Termination,
 };
-pub use price::{Price, PriceSource, Prices};
+pub use price::{Commitment, CommitmentUnit, Price, PriceSource, Prices};
 pub use quantity::{Quantity, QuantityError};
 pub use resources::{Amount, Resource, Resources};
 pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};

@@ -15,6 +15,11 @@ pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
 pub const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+/// Keeps a new node closed until its pods are nominated. To any autoscaler it is a startup taint.
+pub const HOLD_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/windlass";
+/// Turns the pods of a drain away from a node that is not their planned one.
+pub const DIVERSION_TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/windlass";
 /// AWS Node Termination Handler's taints begin with this.
 pub const TERMINATION_HANDLER_PREFIX: &str = "aws-node-termination-handler/";
 /// GKE and AKS put these on a node whose machine is about to go down.
@@ -34,6 +39,10 @@ pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kuber
 pub const CORDON_OWNER: &str = "windlass/cordon";
 /// On a pod, as an annotation or a label: `"true"` starts its replacement before it is evicted.
 pub const SURGE: &str = "windlass/surge";
+/// On a pod: what evicting it costs, in the currency of the prices.
+pub const EVICTION_COST: &str = "windlass/eviction-cost";
+/// On a pod: `"true"` lets a swap move it onto spot although it is a single replica.
+pub const ACCEPTS_SPOT: &str = "windlass/spot";
 /// On a pod that is released from its ReplicaSet for a surge: the name of that ReplicaSet.
 pub const RELEASED_FROM: &str = "windlass/released-from";
 /// On the autoscaler's Namespace: `scale-down` or `all`.

@@ -69,6 +69,10 @@ pub struct NodeMarks {
 }
 
 impl NodeMarks {
+    pub fn is_held(&self) -> bool {
+        self.taint(crate::names::HOLD_TAINT).is_some()
+    }
+
     pub fn taint(&self, key: &str) -> Option<&Taint> {
         self.taints.iter().find(|taint| taint.key == key)
     }

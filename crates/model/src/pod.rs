@@ -194,6 +194,8 @@ pub struct EvictionPolicy {
     /// The `pod-scale-up-delay` annotation.
     pub scale_up_delay: Option<Duration>,
     pub surge: Surge,
+    pub cost: Option<EvictionCost>,
+    pub accepts_spot: bool,
     /// Its own `tolerationSeconds` for a node that is down. `Duration::MAX` is for ever.
     pub unready_toleration: Option<Duration>,
 }
@@ -202,6 +204,20 @@ impl EvictionPolicy {
     /// How long Kubernetes leaves the pod on a node that is down.
     pub fn time_on_dead_node(&self) -> Duration {
         self.unready_toleration.unwrap_or(Duration::from_secs(300))
+    }
+}
+
+/// In millionths of the currency, so that it can be hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EvictionCost(u64);
+
+impl EvictionCost {
+    pub fn new(amount: f64) -> Self {
+        Self((amount * 1e6) as u64)
+    }
+
+    pub fn amount(self) -> f64 {
+        self.0 as f64 / 1e6
     }
 }
 

@@ -28,6 +28,25 @@ pub struct Prices {
     pub by_group: OrderedMap<GroupId, Price>,
     /// The cloud is yet to answer for some group, whose price may therefore be about to change.
     pub loading: bool,
+    pub commitments: Vec<Commitment>,
+}
+
+/// Usage that is paid for whether or not it happens, as under a Savings Plan or a reservation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Commitment {
+    pub groups: Vec<GroupId>,
+    pub amount: f64,
+    pub unit: CommitmentUnit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CommitmentUnit {
+    Nodes,
+    Cores,
+    /// A node takes its price times `factor` of it.
+    PerHour {
+        factor: f64,
+    },
 }
 
 impl Prices {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{
-    CloudError, GroupId, Instance, Node, ObjectKey, Pod, PodKey, Protections, Sym,
+    CloudError, GroupId, Instance, Node, ObjectKey, OrderedMap, Pod, PodKey, Protections, Sym,
 };
 
 use crate::{Cause, Failure, Limit, Utilization};
@@ -35,6 +35,15 @@ pub enum Action {
         node: Arc<Node>,
         on: bool,
     },
+    /// Keep a new node closed to pods, or open it.
+    Hold {
+        node: Arc<Node>,
+        on: bool,
+    },
+    /// Set or clear the nominated node of each pod, unless it has changed since the plan.
+    Nominate(Vec<(Arc<Pod>, Option<Sym>)>),
+    /// Lift the diversion taint that a drain has left on a node.
+    EndDiversion(Arc<Node>),
 }
 
 /// Names one request for nodes, and is not used again after a restart.
@@ -115,7 +124,16 @@ pub struct Removal {
     pub cause: Option<Cause>,
     pub forced: Option<Force>,
     pub ending: Ending,
+    pub route: Route,
     pub gpu: Option<Gpu>,
+}
+
+/// Where the pods of a drain should go. It is empty if they are left to the scheduler.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    pub homes: OrderedMap<PodKey, Sym>,
+    /// Every node that could take one of the pods, their homes included.
+    pub rivals: Vec<Arc<Node>>,
 }
 
 /// Why the drain rules do not hold for a drain.
@@ -243,6 +261,9 @@ pub enum Outcome {
         zones: Vec<Sym>,
     },
     WithdrawalEnded(GroupId),
+    Nominated {
+        denied: bool,
+    },
     InstanceRemovalEnded {
         group: GroupId,
         instance: Sym,

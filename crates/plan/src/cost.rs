@@ -1,25 +1,18 @@
 //! What nodes cost: an estimate from their size, and the sums that reports show.
 
 use serde::{Deserialize, Serialize};
-use std::{fmt, iter::Sum};
+use std::{fmt, iter::Sum, sync::Arc};
 
-use windlass_model::{GroupId, Labels, Price, PriceSource, Resources};
+use windlass_model::{GroupId, Labels, OrderedMap, Price, PriceSource, Resources, Sym};
 
-use crate::SwapReport;
+use crate::{NoSwap, SwapReport};
 
 // Dollars an hour. They add up to the list price of a common general-purpose machine.
 const CORE: f64 = 0.033;
 const GIBIBYTE: f64 = 0.00375;
 const GPU: f64 = 0.9;
 const SPOT_SHARE: f64 = 0.4;
-const SPOT_LABELS: [(&str, &str); 6] = [
-    ("eks.amazonaws.com/capacityType", "spot"),
-    ("karpenter.sh/capacity-type", "spot"),
-    ("node.kubernetes.io/lifecycle", "spot"),
-    ("cloud.google.com/gke-spot", "true"),
-    ("cloud.google.com/gke-preemptible", "true"),
-    ("kubernetes.azure.com/scalesetpriority", "spot"),
-];
+const GKE_SPOT: [&str; 2] = ["cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
@@ -39,6 +32,8 @@ pub struct Costs {
     pub swaps: Vec<SwapReport>,
     /// The search for swaps reached its time limit, so there may be more.
     pub more_swaps: bool,
+    /// For the nodes that the last search looked at in vain.
+    pub no_swaps: Arc<OrderedMap<Sym, NoSwap>>,
 }
 
 #[derive(Clone, Debug)]
@@ -103,9 +98,12 @@ pub fn worth(resources: &Resources) -> f64 {
 
 /// What a node with these resources and labels probably costs an hour.
 pub fn estimate(capacity: &Resources, labels: &Labels) -> f64 {
-    let has = |(key, value): &(&str, &str)| {
-        labels.get_str(key).is_some_and(|it| it.eq_ignore_ascii_case(value))
-    };
-    let share = if SPOT_LABELS.iter().any(has) { SPOT_SHARE } else { 1.0 };
-    worth(capacity) * share
+    worth(capacity) * if says_spot(labels) { SPOT_SHARE } else { 1.0 }
+}
+
+/// Clouds and operators use many keys for this, and nearly all with the value `spot`.
+pub fn says_spot(labels: &Labels) -> bool {
+    labels.iter().any(|(key, value)| {
+        value.eq_ignore_ascii_case("spot") || (value == "true" && GKE_SPOT.contains(&key.as_str()))
+    })
 }

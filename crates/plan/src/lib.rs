@@ -15,7 +15,7 @@ mod window;
 
 pub use action::*;
 pub use budget::{Budget, NodeShare};
-pub use cost::{Cost, Costs, GroupCost, estimate, worth};
+pub use cost::{Cost, Costs, GroupCost, estimate, says_spot, worth};
 pub use counts::NodeCounts;
 pub use effort::{Effort, StepBudget};
 pub use expander::{Advice, Adviser, Advising, ScaleUpOption};

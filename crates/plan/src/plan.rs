@@ -45,6 +45,16 @@ pub struct Plan {
 
 #[derive(Clone, Debug)]
 pub enum Notice {
+    /// Held nodes are opened, with so many pods nominated to them.
+    NodesOpened {
+        nodes: u32,
+        pods: u32,
+    },
+    /// The scheduler has bound some pods that we had nominated.
+    PodsLanded {
+        as_planned: u32,
+        elsewhere: u32,
+    },
     /// Launches failed in these zones, and the group goes on in its others.
     ZonesFailed {
         group: GroupId,

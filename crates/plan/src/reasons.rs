@@ -14,7 +14,7 @@ pub use nodes::{
     Blocker, Cooldown, JobRisk, StartupWait, SurgeObstacle, UnremovableReason, Utilization, Wait,
 };
 pub use pods::{GroupVerdict, Halt, NoDemand, Obstacle, PodOutcome};
-pub use swaps::{OldNode, Renewal, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
+pub use swaps::{NoSwap, OldNode, Renewal, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
 
 /// `1 node`, `2 nodes`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {

@@ -14,6 +14,8 @@ const fn minutes(count: u64) -> Duration {
 pub struct Settings {
     /// Plans hold no actions, only what they [withhold](crate::Plan::withheld).
     pub dry_run: bool,
+    /// `None` steers pods only where decisions go by price.
+    pub steer_pods: Option<bool>,
     pub pods: PodSettings,
     pub buffers: BufferSettings,
     pub nodes: NodeSettings,
@@ -264,6 +266,9 @@ pub struct ReplacementSettings {
     pub enabled: bool,
     /// As a share of what the old nodes cost.
     pub min_saving: f64,
+    /// Of an ordinary pod. A swap must save as much as its evictions cost within `payback_time`.
+    pub eviction_cost: f64,
+    pub payback_time: Duration,
     pub min_node_age: Duration,
     /// Both count old nodes.
     pub max_at_once: u32,
@@ -277,6 +282,8 @@ impl Default for ReplacementSettings {
         Self {
             enabled: false,
             min_saving: 0.1,
+            eviction_cost: 0.01,
+            payback_time: minutes(120),
             min_node_age: minutes(15),
             max_at_once: 5,
             max_per_hour: 20,

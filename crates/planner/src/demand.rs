@@ -44,7 +44,7 @@ pub(crate) fn gather(pass: &Pass, world: &World) -> (Vec<Demand>, Vec<PodReport>
     let mut pending: Vec<_> = pass
         .cluster
         .unbound_pods()
-        .filter(|pod| settings.is_pending(pod) || pass.awaits_slow_victim(pod))
+        .filter(|pod| settings.is_pending(pod) || pass.has_idle_nomination(pod))
         .collect();
     pending.sort_unstable_by(|a, b| (a.created, &a.key).cmp(&(b.created, &b.key)));
 

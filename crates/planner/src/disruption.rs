@@ -17,6 +17,7 @@ mod ranking;
 mod rebounds;
 mod repair;
 mod replacement;
+mod route;
 mod setbacks;
 mod shrink_limits;
 mod simulation;
@@ -96,6 +97,7 @@ pub(crate) struct Disrupted {
     pub wait: Option<Wait>,
     pub swaps: Vec<SwapReport>,
     pub more_swaps: bool,
+    pub no_swaps: Arc<OrderedMap<Sym, windlass_plan::NoSwap>>,
     pub lifecycle: Vec<LifecycleReport>,
     /// The brakes and stops that an operator should hear of, each with its group's index.
     pub group_waits: Vec<(usize, LifecycleWait)>,
@@ -188,6 +190,7 @@ pub(crate) fn decide(
         .collect();
     outcome.swaps.extend(methods.cheaper.possible(scene, under_way));
     outcome.more_swaps = methods.cheaper.was_cut_short();
+    outcome.no_swaps = methods.cheaper.no_swaps.clone();
     // In a dry run, the taints on the nodes are the other autoscaler's to keep.
     if !pass.settings.dry_run {
         outcome.actions.extend(leftovers.restore(pass, under_way));

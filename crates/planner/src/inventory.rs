@@ -4,6 +4,7 @@ mod group;
 mod node;
 mod notices;
 mod readiness;
+mod reclaims;
 mod troubles;
 
 use std::{cell::LazyCell, time::Duration};
@@ -70,6 +71,8 @@ pub(crate) struct Observations {
     has_dra_devices: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reclaimed: Option<Moment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reclaims: Option<reclaims::Reclaims>,
     /// Its instances that were doomed and in service at the last pass.
     #[serde(skip)]
     doomed: Vec<Sym>,

@@ -87,6 +87,9 @@ impl Launches {
             | Action::RoomReady(_)
             | Action::CompleteHook { .. }
             | Action::Restore(_)
+            | Action::Hold { .. }
+            | Action::Nominate(_)
+            | Action::EndDiversion(_)
             | Action::SoftTaint { .. } => {}
         }
     }

@@ -34,6 +34,7 @@ mod mix;
 mod provisioning;
 
 mod disruption;
+mod steering;
 
 mod state;
 
@@ -124,6 +125,8 @@ pub fn take_inventory<'a>(
     let (node_templates, redefined) =
         templates::node_templates(cluster, &inventory, &mut memory.templates, &settings.nodes, now);
     let ids = || snapshot.groups.iter().map(|it| &it.group.id);
+    let prices = prices::prices(snapshot.prices, &inventory, &node_templates);
+    let by_price = chooser.mixes() || settings.replacement.enabled;
     let pass = Pass {
         cluster,
         cluster_unchanged: snapshot.cluster_unchanged,
@@ -132,9 +135,11 @@ pub fn take_inventory<'a>(
         halt: pass::halt(snapshot, &inventory, settings),
         pause: snapshot.pause,
         group_indexes: ids().cloned().zip(0..).collect(),
-        prices: prices::prices(snapshot.prices, &inventory, &node_templates),
+        tariff: prices::Tariff::new(snapshot.prices, &prices, &inventory, &node_templates),
+        prices,
         ranks: ids().map(|id| chooser.rank(id)).collect(),
-        by_price: chooser.mixes() || settings.replacement.enabled,
+        by_price,
+        steers: settings.steer_pods.unwrap_or(by_price) && !settings.dry_run,
         prices_loading: snapshot.prices.loading,
         displaced: displaced::find(cluster, &inventory, settings, &timers),
         inventory,
@@ -150,7 +155,7 @@ pub fn take_inventory<'a>(
 impl<'a> AfterInventory<'a> {
     /// The second step: gives back capacity that will never be a node, and buys what is lacking.
     pub fn provision(mut self, chooser: &mut ExpanderChain) -> AfterProvisioning<'a> {
-        let Self { pass, world, memory, .. } = &mut self;
+        let Self { pass, world, memory, notices } = &mut self;
         let (start, now) = (world.checkpoint(), pass.timers.now);
         let mut actions = cleanup::decide(pass, &memory.launches);
         let dispensable = &memory.disruption.survey.dispensable;
@@ -165,6 +170,7 @@ impl<'a> AfterInventory<'a> {
             }
         } else {
             actions.iter_mut().for_each(|action| memory.launches.begin(action, now));
+            actions.extend(memory.steering.decide(pass, &provisioned.seating, notices));
         }
         AfterProvisioning { earlier: self, start, provisioned, actions }
     }

@@ -54,15 +54,57 @@ pub(crate) struct Order<'a> {
 /// New nodes that are in the world, each with its group and zone.
 pub(crate) type Mix = OrderedMap<NodeId, (usize, usize)>;
 
+#[derive(Clone, Copy)]
+enum Supply {
+    PaidFor,
+    All,
+}
+
+impl Supply {
+    /// How many more nodes of a group may be taken, if that is under `most`.
+    fn of(self, pass: &Pass, growth_limits: &GrowthLimits, group: usize, most: u32) -> u32 {
+        let headroom =
+            pass.inventory.groups[group].group.max.saturating_sub(growth_limits.size(group));
+        match self {
+            _ if growth_limits.obstacle(pass, group).is_some() => 0,
+            Self::PaidFor => {
+                pass.tariff.paid_for(&|it| growth_limits.size(it), group, headroom.min(most))
+            }
+            Self::All => headroom,
+        }
+    }
+}
+
 impl Order<'_> {
-    /// Takes nodes from the supply and places what it can of the runs on them.
+    /// Takes nodes from the supply and places what it can of the runs on them. Those that are paid
+    /// for come first.
     pub fn fill(
         &self,
         world: &mut World,
         growth_limits: &mut GrowthLimits,
         runs: &mut [Run],
     ) -> Mix {
-        let market = Market::survey(self, world, growth_limits, runs);
+        let mut mix = Mix::default();
+        // Groups may share a commitment, so a round can leave some of it.
+        while self.pass.tariff.has_commitments() {
+            let paid = self.fill_from(Supply::PaidFor, world, growth_limits, runs);
+            if paid.is_empty() {
+                break;
+            }
+            mix.extend(paid);
+        }
+        mix.extend(self.fill_from(Supply::All, world, growth_limits, runs));
+        mix
+    }
+
+    fn fill_from(
+        &self,
+        supply: Supply,
+        world: &mut World,
+        growth_limits: &mut GrowthLimits,
+        runs: &mut [Run],
+    ) -> Mix {
+        let market = Market::survey(self, supply, world, growth_limits, runs);
         let mut solver = Solver::new(&market.problem);
         let purchase = solver.solve(self.effort.0);
         world.add_effort(solver.steps);
@@ -101,9 +143,12 @@ impl Order<'_> {
         let patterns = purchase.patterns.iter();
         for pattern in patterns.flat_map(|(it, times)| std::iter::repeat_n(it, *times as usize)) {
             let outlets = market.outlets[pattern.machine].iter().copied();
-            let balance = pass.settings.scale_up.balance_similar_groups;
-            let open = outlets.filter(|group| growth_limits.obstacle(pass, *group).is_none());
-            let Some(group) = open.min_by_key(|it| balance.then(|| growth_limits.size(*it))) else {
+            let shares = |it: usize| {
+                pass.settings.scale_up.balance_similar_groups || pass.tariff.is_spot[it]
+            };
+            let open = outlets.filter(|group| market.supply.of(pass, growth_limits, *group, 1) > 0);
+            let Some(group) = open.min_by_key(|it| shares(*it).then(|| growth_limits.size(*it)))
+            else {
                 continue;
             };
             let Ok(node_template) = &pass.node_templates[group] else { continue };

@@ -38,6 +38,8 @@ pub(crate) struct Pass<'a> {
     /// One for each group. Only a group without a node template may have none.
     pub prices: Vec<Option<Price>>,
     pub prices_loading: bool,
+    pub tariff: crate::prices::Tariff,
+    pub steers: bool,
     /// The operator has asked for decisions by price.
     pub by_price: bool,
     /// How much the operator prefers each group.
@@ -86,13 +88,26 @@ impl<'a> Pass<'a> {
         pods.filter(|pod| settings.is_expendable(pod) && !self.is_slow_to_stop(pod))
     }
 
+    pub fn is_held(&self, node: &Sym) -> bool {
+        self.cluster.nodes.get(node).is_some_and(|it| it.marks.is_held())
+    }
+
+    /// Whether a nominated pod is pending all the same: its node is not open yet or has gone, or
+    /// the pods that it has preempted are slow to stop.
+    pub fn has_idle_nomination(&self, pod: &Pod) -> bool {
+        let is_closed =
+            |node: &Sym| self.cluster.nodes.get(node).is_none_or(|it| it.marks.is_held());
+        pod.termination.is_none()
+            && !pod.is_daemon()
+            && pod
+                .nominated_node
+                .as_ref()
+                .is_some_and(|it| is_closed(it) || self.awaits_slow_victim(pod))
+    }
+
     /// Whether a pod has preempted others that are so slow to stop that a new node would be sooner.
-    pub fn awaits_slow_victim(&self, pod: &Pod) -> bool {
-        let Some(node) =
-            pod.nominated_node.as_ref().filter(|_| pod.termination.is_none() && !pod.is_daemon())
-        else {
-            return false;
-        };
+    fn awaits_slow_victim(&self, pod: &Pod) -> bool {
+        let Some(node) = &pod.nominated_node else { return false };
         let is_victim =
             |it: &&Arc<Pod>| it.shape.priority.unwrap_or(0) < pod.shape.priority.unwrap_or(0);
         self.cluster.pods_on(node).iter().filter(is_victim).any(|it| self.is_slow_to_stop(it))
@@ -112,7 +127,7 @@ impl<'a> Pass<'a> {
     pub fn settle_world(&self, world: &mut World) {
         let pods = self.cluster.unbound_pods();
         for pod in pods
-            .filter(|pod| !self.settings.pods.is_expendable(pod) && !self.awaits_slow_victim(pod))
+            .filter(|pod| !self.settings.pods.is_expendable(pod) && !self.has_idle_nomination(pod))
         {
             if let Some(node) = pod.nominated_node.as_ref().and_then(|name| world.find(name)) {
                 world.place(pod, node);

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use companions::Companions;
 pub use expander::ExpanderChain;
 use fairness::Fairness;
+pub(crate) use layout::{Seating, Seats};
 use outcomes::Purchase;
 pub use priorities::Priorities;
 use refused_room::{MovePauses, RefusedRoom};
@@ -85,6 +86,8 @@ impl ProvisioningMemory {
 #[derive(Debug, Default)]
 struct Carried {
     assignments: Vec<assignments::Assignment>,
+    /// The coming nodes that had registered.
+    named: FxHashSet<Sym>,
     holding_since: Option<Moment>,
     /// Since when there has been room for the oldest pod of each run.
     fitting: FxHashMap<PodKey, Moment>,
@@ -100,6 +103,7 @@ pub(crate) struct Provisioned {
     pub expected: Expected,
     pub pods: Vec<PodReport>,
     pub layout: Vec<PlannedNode>,
+    pub seating: Seating,
     pub buffers: Vec<BufferReport>,
     pub notices: Vec<Notice>,
     /// Planning reached its time limit, and the next pass would get further.
@@ -159,6 +163,8 @@ struct Planning<'a, 'w> {
     wary_groups: Vec<usize>,
     /// The demand and the node of every pod placed, in order.
     placements: Vec<(usize, NodeId)>,
+    /// Those among them that no check has found room for.
+    trusted: std::ops::Range<usize>,
     /// The demands that wait to learn from a group's first node, and that group.
     learners: FxHashMap<usize, usize>,
     /// The demands that there was no time to find existing room for. Nothing is bought for them.
@@ -269,6 +275,7 @@ impl<'a, 'w> Planning<'a, 'w> {
             growth_limits: GrowthLimits::new(pass),
             wary_groups: (0..guards.len()).filter(|it| guards[*it].refused_shapes() > 0).collect(),
             placements: Vec::new(),
+            trusted: 0..0,
             learners: FxHashMap::default(),
             deferred: FxHashSet::default(),
             mixes: chooser.mixes(),
@@ -288,7 +295,8 @@ impl<'a, 'w> Planning<'a, 'w> {
         self.use_room();
         self.buy(chooser);
         self.buy_to_learn(chooser);
-        let (layout, assignments) = (self.layout(), self.assignments());
+        let (layout, seating) = (self.layout(), self.seating());
+        let (assignments, named) = self.assignments();
         let outcomes = self.outcomes();
         let mut planned = self.planned_nodes();
         let last_for_pods = planned.iter().max().copied();
@@ -308,9 +316,10 @@ impl<'a, 'w> Planning<'a, 'w> {
         let (pods, notices) = (outcomes.reports, Vec::new());
         let (holding_since, fitting) = (self.holding_since, outcomes.fitting);
         (
-            Provisioned { growths, expected, pods, layout, buffers, notices, unfinished },
+            Provisioned { growths, expected, pods, layout, seating, buffers, notices, unfinished },
             Carried {
                 assignments,
+                named,
                 holding_since,
                 fitting,
                 refused_room,

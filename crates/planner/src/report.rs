@@ -46,6 +46,7 @@ pub(crate) fn plan(
         costs: Costs {
             swaps: disrupted.swaps,
             more_swaps: disrupted.more_swaps,
+            no_swaps: disrupted.no_swaps,
             ..costs(pass, &nodes)
         },
         nodes,

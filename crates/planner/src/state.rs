@@ -39,6 +39,8 @@ pub struct Memory {
     pub(crate) disruption: DisruptionMemory,
     #[serde(skip_serializing_if = "ProvisioningMemory::stores_nothing")]
     pub(crate) provisioning: ProvisioningMemory,
+    #[serde(skip)]
+    pub(crate) steering: crate::steering::Steering,
     /// The time of this process's first pass.
     #[serde(skip)]
     started: Option<Now>,
@@ -61,6 +63,9 @@ impl Memory {
             }
             Outcome::NotGrown { group, launch, from, to, failure, zones } => {
                 self.launches.fail_write(&group, launch, from..to, failure, zones);
+            }
+            Outcome::Nominated { denied } => {
+                self.steering.denied = self.steering.denied.max(denied.then_some(now.moment));
             }
             Outcome::WithdrawalEnded(group) => self.launches.end_withdrawal(&group, now),
             Outcome::InstanceRemovalEnded { group, instance } => {

@@ -181,6 +181,7 @@ fn assemble(header: &Field<'_>, mut reader: Reader, mut items: Vec<Item>) -> Res
             objects: items.into_iter().map(|item| item.manifest).collect(),
             changes,
             faults,
+            price_file: None,
         },
         description: header.or("description", "", Field::text)?.trim().to_owned(),
         captions: changes::captions(header)?,

@@ -133,7 +133,7 @@ impl Runner<'_> {
             let connection = Arc::new(Connection::new(shared));
             let ports = Ports {
                 adviser: None,
-                price_file: None,
+                price_file: self.scenario.price_file.clone(),
                 cluster: connection.clone(),
                 cloud: connection.clone(),
                 observer: connection.clone(),

@@ -20,6 +20,7 @@ pub struct Scenario {
     pub objects: Vec<Manifest>,
     pub changes: Vec<(Duration, Step)>,
     pub faults: Vec<Fault>,
+    pub price_file: Option<std::sync::Arc<windlass_cloud::PriceFile>>,
 }
 
 impl Default for Scenario {
@@ -33,6 +34,7 @@ impl Default for Scenario {
             objects: Vec::new(),
             changes: Vec::new(),
             faults: Vec::new(),
+            price_file: None,
         }
     }
 }

@@ -59,6 +59,8 @@ pub(crate) struct World {
     /// While the starting state is set up, pods are bound and ready at once.
     setting_up: bool,
     reaction_due: bool,
+    /// A node has come or opened, or a pod has left one, since the scheduler last ran.
+    has_new_room: bool,
     groups: OrderedMap<GroupId, groups::ScalingGroup>,
     /// Nodes whose kubelet does not answer.
     silent: OrderedSet<Sym>,
@@ -96,6 +98,7 @@ impl World {
             serial: 0,
             setting_up: true,
             reaction_due: false,
+            has_new_room: false,
             groups: OrderedMap::default(),
             silent: OrderedSet::default(),
             flawed: OrderedSet::default(),

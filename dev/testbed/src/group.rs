@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 pub(crate) const DISCOVERY_TAGS: [&str; 2] =
     ["k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/testbed"];
 const TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template";
+const PRICE_OPTION: &str = "autoscaling-options/priceperhour";
 
 /// An EC2 instance type.
 #[derive(Clone, Copy)]
@@ -25,6 +26,24 @@ impl Machine {
     pub const M5_4XLARGE: Self = Self { name: "m5.4xlarge", cpus: 16, memory_gib: 64, gpus: 0 };
     /// 4 CPUs, of which pods get 3920m, and a GPU.
     pub const G4DN_XLARGE: Self = Self { name: "g4dn.xlarge", cpus: 4, memory_gib: 16, gpus: 1 };
+
+    pub fn new(name: &'static str, cpus: u32, memory_gib: u32) -> Self {
+        Self { name, cpus, memory_gib, gpus: 0 }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// In millicores and MiB. The kernel keeps a part of the advertised memory.
+    pub(crate) fn capacity(self) -> (u32, u32) {
+        (self.cpus * 1000, self.memory_gib * 975)
+    }
+
+    pub fn allocatable(self) -> (u32, u32) {
+        let (millicores, mebibytes) = self.capacity();
+        (millicores - 60 - 5 * self.cpus, mebibytes - 700)
+    }
 }
 
 /// The `boot_` fields are what Nodes really get. An autoscaler knows them beforehand only where
@@ -89,9 +108,12 @@ impl Group {
 
     /// What one node costs an hour, by a tag.
     pub fn priced(mut self, per_hour: f64) -> Self {
-        let key = format!("{TEMPLATE_TAG}/autoscaling-options/priceperhour");
-        self.tags.insert(key, per_hour.to_string());
+        self.tags.insert(format!("{TEMPLATE_TAG}/{PRICE_OPTION}"), per_hour.to_string());
         self
+    }
+
+    pub fn price(&self) -> Option<f64> {
+        self.tags.get(&format!("{TEMPLATE_TAG}/{PRICE_OPTION}"))?.parse().ok()
     }
 
     /// An extended resource on its Nodes, announced by a tag.

@@ -34,6 +34,11 @@ impl Workload {
         self
     }
 
+    pub fn with_memory(mut self, memory: &str) -> Self {
+        self.template["spec"]["containers"][0]["resources"]["requests"]["memory"] = json!(memory);
+        self
+    }
+
     pub fn in_namespace(self, namespace: &'static str) -> Self {
         Self { namespace, ..self }
     }

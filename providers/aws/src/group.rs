@@ -32,7 +32,8 @@ pub fn convert(
 ) -> Result<Group, CloudError> {
     let (min, max, desired) = sizes(group)?;
     let launches = machine::launches(group, known);
-    known.purchases.insert(name(group).into(), Purchase::of(group, &launches));
+    let purchase = Purchase::of(group, &launches);
+    known.purchases.insert(name(group).into(), purchase);
     known.placements.insert(name(group).into(), Placement::of(group));
     let zones = template::zones(group, &mut known.zone_ids);
     let instances: Vec<_> =
@@ -76,6 +77,7 @@ pub fn convert(
         lifecycle: GroupLifecycle {
             drained_by: managed.map(|_| "EKS"),
             rebalances: group.capacity_rebalance() == Some(true),
+            is_spot: purchase.is_some_and(|it| it.on_demand_share(u32::MAX) < 1.0),
             ..GroupLifecycle::default()
         },
         takes_zone: false,

@@ -59,6 +59,7 @@ pub fn convert(
         lifecycle: GroupLifecycle {
             drained_by: is_aks_pool(set).then_some("AKS"),
             upgraded_by: is_aks_pool(set).then_some("AKS"),
+            is_spot: set.is_spot(),
             ..Default::default()
         },
         takes_zone: false,

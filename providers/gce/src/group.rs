@@ -23,7 +23,7 @@ pub fn convert(
     instances: Vec<Instance>,
     description: Description,
 ) -> Group {
-    let Description { mut template, options, mut warnings, .. } = description;
+    let Description { mut template, options, mut warnings, purchase } = description;
     if let Ok(template) = &mut template {
         Arc::make_mut(template).machine.extend(own_settings(manager).map(|it| format!(", {it}")));
     }
@@ -50,7 +50,12 @@ pub fn convert(
         // Otherwise GCE lists an instance from the moment it is wanted, and with its own errors.
         launch_failure: bulk_failure(manager).filter(|_| live < manager.target_size as usize),
         launching: false,
-        lifecycle: GroupLifecycle { drained_by: gke, upgraded_by: gke, ..Default::default() },
+        lifecycle: GroupLifecycle {
+            drained_by: gke,
+            upgraded_by: gke,
+            is_spot: purchase.is_some_and(|it| it.market == crate::rates::Market::Spot),
+            ..Default::default()
+        },
         takes_zone: false,
         launches_suspended: false,
         // The target size is never set: instances are created and deleted by name.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use tokio::{sync::Notify, task::spawn_blocking, time::sleep};
+use windlass_model::Group;
 
 use super::rules::{OTHER_FORMATS, Rules};
 use crate::{PriceNotice, lock};
@@ -16,7 +17,8 @@ const READ_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct PriceFile {
-    path: PathBuf,
+    /// `None` if edits are not followed.
+    path: Option<PathBuf>,
     /// The last good ones.
     rules: Mutex<Arc<Rules>>,
 }
@@ -24,7 +26,18 @@ pub struct PriceFile {
 impl PriceFile {
     /// The error names the file, the place and the fix.
     pub fn open(path: &Path) -> Result<Self, String> {
-        Ok(Self { rules: Mutex::new(read(path)?.into()), path: path.into() })
+        Ok(Self { rules: Mutex::new(read(path)?.into()), path: Some(path.into()) })
+    }
+
+    /// As it is now, for a run that must be repeatable.
+    pub fn frozen(self) -> Self {
+        Self { path: None, ..self }
+    }
+
+    /// What its rules make of a group whose price in the cloud is `listed`.
+    pub fn price(&self, group: &Group, listed: Option<f64>) -> Option<f64> {
+        let rules = self.rules();
+        rules.price(group).or(listed.map(|it| it * rules.factor(group)))
     }
 
     pub(super) fn rules(&self) -> Arc<Rules> {
@@ -39,7 +52,7 @@ impl PriceFile {
     ) -> Infallible {
         let mut mistake = None;
         loop {
-            let path = self.path.clone();
+            let Some(path) = self.path.clone() else { return std::future::pending().await };
             let Ok(outcome) = spawn_blocking(move || read(&path)).await else {
                 // Only a runtime that is shutting down cancels it.
                 return std::future::pending().await;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_saphyr::{Spanned, UserMessageFormatter};
-use windlass_model::Group;
+use windlass_model::{Commitment, CommitmentUnit, Group};
 use windlass_provider::{mean, with_likely_cause};
 
 const VERSION: u32 = 1;
@@ -15,14 +15,17 @@ pub(super) const OTHER_FORMATS: &str =
 
 /// For each of a group's instance types, the first rule that matches counts.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Rules(Vec<Rule>);
+pub(super) struct Rules {
+    prices: Vec<Rule<Effect>>,
+    commitments: Vec<Rule<(f64, CommitmentUnit)>>,
+}
 
 #[derive(Debug, PartialEq)]
-struct Rule {
+struct Rule<T> {
     line: u64,
     group: Option<Pattern>,
     instance_type: Option<Pattern>,
-    effect: Effect,
+    effect: T,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,19 +59,57 @@ impl Rules {
     /// The lines of the rules that count for none of these groups.
     pub fn idle(&self, groups: &[Group]) -> Vec<u64> {
         let used = Vec::from_iter(groups.iter().flat_map(|group| self.of(group).flatten()));
-        self.0.iter().filter(|rule| !used.contains(rule)).map(|rule| rule.line).collect()
+        let prices = self.prices.iter().filter(|rule| !used.contains(rule)).map(|rule| rule.line);
+        let commitments =
+            self.commitments.iter().filter(|rule| !groups.iter().any(|it| rule.covers(it)));
+        prices.chain(commitments.map(|rule| rule.line)).collect()
+    }
+
+    pub fn commitments(&self, groups: &[&Group]) -> Vec<Commitment> {
+        let commitment = |rule: &Rule<(f64, CommitmentUnit)>| Commitment {
+            groups: groups.iter().filter(|it| rule.covers(it)).map(|it| it.id.clone()).collect(),
+            amount: rule.effect.0,
+            unit: rule.effect.1,
+        };
+        self.commitments.iter().map(commitment).collect()
     }
 
     /// The rule for each of the group's types, or for the group if its types are unknown.
-    fn of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = Option<&'a Rule>> {
-        let types = group.template.as_ref().map_or(&[][..], |it| &it.instance_types);
-        let types =
-            types.iter().map(|it| Some(it.as_str())).chain(types.is_empty().then_some(None));
-        types.map(|name| self.0.iter().find(|rule| rule.matches(&group.id, name)))
+    fn of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = Option<&'a Rule<Effect>>> {
+        types(group).map(|name| self.prices.iter().find(|rule| rule.matches(&group.id, name)))
     }
 }
 
-impl Rule {
+/// One `None` if they are unknown.
+fn types(group: &Group) -> impl Iterator<Item = Option<&str>> {
+    let types = group.template.as_ref().map_or(&[][..], |it| &it.instance_types);
+    types.iter().map(|it| Some(it.as_str())).chain(types.is_empty().then_some(None))
+}
+
+impl<T> Rule<T> {
+    fn new(
+        line: u64,
+        group: Option<String>,
+        kind: Option<String>,
+        effect: T,
+    ) -> Result<Self, String> {
+        let pattern = |key: &str, text: Option<String>| match text.as_deref().map(str::trim) {
+            Some("") => Err(format!("{key} is empty: give a name, or leave the key out")),
+            text => Ok(text.map(|it| Pattern(it.to_ascii_lowercase()))),
+        };
+        Ok(Self {
+            line,
+            group: pattern("group", group)?,
+            instance_type: pattern("instanceType", kind)?,
+            effect,
+        })
+    }
+
+    /// The cloud chooses among a group's types, so a commitment must cover them all.
+    fn covers(&self, group: &Group) -> bool {
+        types(group).all(|name| self.matches(&group.id, name))
+    }
+
     /// An id may start with a region, or be a URL. The name at its end is enough.
     fn matches(&self, id: &str, instance_type: Option<&str>) -> bool {
         let name = id.rsplit('/').next().unwrap_or(id);
@@ -96,7 +137,21 @@ struct Header {
 struct Document {
     #[serde(rename = "version")]
     _version: IgnoredAny,
-    prices: Vec<Spanned<WrittenRule>>,
+    prices: Option<Vec<Spanned<WrittenRule>>>,
+    commitments: Option<Vec<Spanned<WrittenCommitment>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct WrittenCommitment {
+    #[serde(default, deserialize_with = "given")]
+    group: Option<String>,
+    #[serde(default, deserialize_with = "given")]
+    instance_type: Option<String>,
+    nodes: Option<String>,
+    cores: Option<String>,
+    per_hour: Option<String>,
+    factor: Option<String>,
 }
 
 /// The numbers are read as text, so that a mistake in one can be quoted.
@@ -127,19 +182,35 @@ impl FromStr for Rules {
 impl Rules {
     fn read(text: &str) -> Result<Self, String> {
         check_version(text)?;
-        let rules = parse::<Document>(text)?.prices.into_iter().map(|it| {
-            let line = it.referenced.line();
-            it.value.checked(line).map_err(|why| format!("in the rule at line {line}, {why}"))
-        });
-        rules.collect::<Result<_, _>>().map(Self)
+        match parse(text)? {
+            Document { prices: None, commitments: None, .. } => {
+                Err(format!("it has no rules: {FORM}"))
+            }
+            Document { prices, commitments, .. } => Ok(Self {
+                prices: check_all(prices, WrittenRule::checked)?,
+                commitments: check_all(commitments, WrittenCommitment::checked)?,
+            }),
+        }
     }
+}
+
+fn check_all<W, T>(
+    written: Option<Vec<Spanned<W>>>,
+    check: fn(W, u64) -> Result<Rule<T>, String>,
+) -> Result<Vec<Rule<T>>, String> {
+    let rules = written.into_iter().flatten().map(|it| {
+        let line = it.referenced.line();
+        check(it.value, line).map_err(|why| format!("in the rule at line {line}, {why}"))
+    });
+    rules.collect()
 }
 
 fn check_version(text: &str) -> Result<(), String> {
     let other_format = || format!("it is in another format ({OTHER_FORMATS}): {FORM}");
     let has_key = |key| text.contains(&format!("{key}:")) || text.contains(&format!("{key}\":"));
     let is_blank = text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'));
-    let may_be_ours = is_blank || has_key("version") && has_key("prices");
+    let may_be_ours =
+        is_blank || has_key("version") && (has_key("prices") || has_key("commitments"));
     let header =
         parse::<Header>(text).map_err(|why| if may_be_ours { why } else { other_format() })?;
     // AWS's price lists have a version too, which is a date.
@@ -166,28 +237,45 @@ fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     }
 }
 
+fn amount(key: &str, text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    let example = if key == "perHour" { "0.096, without a currency" } else { "10" };
+    number.ok_or_else(|| format!("{key} is {text:?}: write a number such as {example}"))
+}
+
+fn factor(text: &str) -> Result<f64, String> {
+    amount("", text).ok().filter(|it| *it > 0.0 && *it <= 10.0).ok_or_else(|| {
+        format!("factor is {text:?}: write a number above 0 and up to 10, such as 0.72 for 28% off")
+    })
+}
+
 impl WrittenRule {
-    fn checked(self, line: u64) -> Result<Rule, String> {
-        let number = |text: &str| text.trim().parse().ok().filter(|it: &f64| it.is_finite());
+    fn checked(self, line: u64) -> Result<Rule<Effect>, String> {
         let effect = match (&self.per_hour, &self.factor) {
-            (Some(text), None) => number(text).filter(|it| *it >= 0.0).map(Effect::PerHour).ok_or_else(|| {
-                format!("perHour is {text:?}: write a number such as 0.096, without a currency")
-            })?,
-            (None, Some(text)) => number(text).filter(|it| *it > 0.0 && *it <= 10.0).map(Effect::Factor).ok_or_else(|| {
-                format!("factor is {text:?}: write a number above 0 and up to 10, such as 0.72 for 28% off")
-            })?,
+            (Some(text), None) => Effect::PerHour(amount("perHour", text)?),
+            (None, Some(text)) => Effect::Factor(factor(text)?),
             _ => return Err("give either perHour or factor".into()),
         };
-        let pattern = |key: &str, text: Option<String>| match text.as_deref().map(str::trim) {
-            Some("") => Err(format!("{key} is empty: give a name, or leave the key out")),
-            text => Ok(text.map(|it| Pattern(it.to_ascii_lowercase()))),
+        Rule::new(line, self.group, self.instance_type, effect)
+    }
+}
+
+impl WrittenCommitment {
+    fn checked(self, line: u64) -> Result<Rule<(f64, CommitmentUnit)>, String> {
+        let effect = match (&self.nodes, &self.cores, &self.per_hour, &self.factor) {
+            (Some(text), None, None, None) => (amount("nodes", text)?, CommitmentUnit::Nodes),
+            (None, Some(text), None, None) => (amount("cores", text)?, CommitmentUnit::Cores),
+            (None, None, Some(text), rate) => {
+                let factor = rate.as_deref().map_or(Ok(1.0), factor)?;
+                (amount("perHour", text)?, CommitmentUnit::PerHour { factor })
+            }
+            _ => {
+                return Err(
+                    "give one of nodes, cores and perHour, and factor only with perHour".into()
+                );
+            }
         };
-        Ok(Rule {
-            line,
-            group: pattern("group", self.group)?,
-            instance_type: pattern("instanceType", self.instance_type)?,
-            effect,
-        })
+        Rule::new(line, self.group, self.instance_type, effect)
     }
 }
 
@@ -236,6 +324,24 @@ prices:
             );
         }
         assert_eq!(rules.idle(&[group("gpu", &["m5.large"]), group("web", &[])]), [5, 6, 7]);
+    }
+
+    #[test]
+    fn a_commitment_covers_the_groups_whose_types_all_match() {
+        let text = "version: 1\ncommitments:\n- {instanceType: m5.*, cores: 64}\n\
+            - {perHour: 5, factor: 0.7}\n- {group: gone, nodes: 2}\n";
+        let rules: Rules = text.parse().unwrap();
+        let groups =
+            [group("a", &["m5.large", "m5.xlarge"]), group("b", &["m5.large", "c5.large"])];
+        let found = rules.commitments(&[&groups[0], &groups[1]]);
+        assert_eq!(Vec::from_iter(found.iter().map(|it| it.groups.len())), [1, 2, 0]);
+        assert_eq!(
+            (found[1].amount, found[1].unit),
+            (5.0, CommitmentUnit::PerHour { factor: 0.7 })
+        );
+        assert_eq!(rules.idle(&groups), [5]);
+        let mistake = text.replace("nodes: 2", "nodes: 2, cores: 4").parse::<Rules>().unwrap_err();
+        assert!(mistake.contains("line 5, give one of"), "{mistake}");
     }
 
     #[test]

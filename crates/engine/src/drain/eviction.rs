@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::FusedFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep, timeout};
-use windlass_model::{GoDuration, Node, OrderedSet, Pdb, Pod, PodKey};
-use windlass_plan::Wait;
+use windlass_model::{GoDuration, Node, OrderedSet, OwnerKind, Pdb, Pod, PodKey};
+use windlass_plan::{Route, Wait};
 use windlass_planner::Fate;
 
 use super::{Drain, POLL_INTERVAL, Stop};
-use crate::{ClusterError, Decision, Grace, context::Context};
+use crate::{ClusterError, Decision, Grace, context::Context, steering::Diversions};
 
 /// What a pod gets to disappear in, beyond the longest grace period.
 pub(super) const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
@@ -42,13 +42,24 @@ impl Band {
         self.to_evict.iter().find(|pod| !self.asked.contains(&pod.key))
     }
 
-    /// Takes the pods of the next size. Once all have been asked, takes those that were refused.
-    fn next_wave(&mut self) -> Vec<Arc<Pod>> {
+    /// The pod that the next wave is made around. `None` if that takes all that are left.
+    fn leader(&self, route: &Route) -> Option<&Arc<Pod>> {
+        let is_last = self.best_effort || (route.homes.is_empty() && self.waves + 1 >= MOST_WAVES);
+        // Refused pods go to the back, so each home gets its turn again.
+        let refused = self.to_evict.first().filter(|it| route.homes.contains_key(&it.key));
+        self.largest_unasked().or(refused).filter(|_| !is_last)
+    }
+
+    /// Takes the pods for the next home, or else of the next size. Once all have been asked, takes
+    /// those that were refused.
+    fn next_wave(&mut self, route: &Route) -> Vec<Arc<Pod>> {
+        let leader = self.leader(route).cloned();
         self.waves += 1;
-        let is_last = self.best_effort || self.waves >= MOST_WAVES;
-        let largest = self.largest_unasked().filter(|_| !is_last).cloned();
         let is_due = |pod: &mut Arc<Pod>| {
-            largest.as_ref().is_none_or(|it| it.shape.requests == pod.shape.requests)
+            leader.as_ref().is_none_or(|it| match route.homes.get(&it.key) {
+                Some(home) => route.homes.get(&pod.key) == Some(home),
+                None => it.shape.requests == pod.shape.requests,
+            })
         };
         let wave: Vec<_> = self.to_evict.extract_if(.., is_due).collect();
         self.asked.extend(wave.iter().map(|pod| pod.key.clone()));
@@ -100,9 +111,11 @@ impl Drain<'_> {
         pods: Vec<(Arc<Pod>, Fate)>,
         pdbs: &[Pdb],
     ) -> Result<(), Stop> {
+        let mut diversions = Diversions::new(self.context, &self.removal.route.rivals);
         for band in self.bands(pods) {
-            self.drain_band(band, pdbs).await?;
+            self.drain_band(band, pdbs, &mut diversions).await?;
         }
+        diversions.send_to(None).await;
         Ok(())
     }
 
@@ -119,7 +132,19 @@ impl Drain<'_> {
         });
         // The largest go first, while there is most room for them.
         let in_order = || self.removal.pods.iter().chain(&self.removal.expendable);
-        pods.sort_by_key(|(pod, _)| in_order().position(|it| it.key == pod.key));
+        // A StatefulSet's pod comes back only once it has stopped, so its home is the last to be set.
+        let is_slow =
+            |pod: &Pod| pod.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::StatefulSet);
+        let homes = &self.removal.route.homes;
+        let late = OrderedSet::from_iter(
+            self.removal.pods.iter().filter(|it| is_slow(it)).filter_map(|it| homes.get(&it.key)),
+        );
+        pods.sort_by_key(|(pod, _)| {
+            (
+                homes.get(&pod.key).is_some_and(|it| late.contains(it)),
+                in_order().position(|it| it.key == pod.key),
+            )
+        });
 
         let mut bands = BTreeMap::new();
         for (pod, fate) in pods {
@@ -145,11 +170,20 @@ impl Drain<'_> {
 
     /// A budget may let pods go only one at a time, so refusals are timed from when the last
     /// pod left. Otherwise slow pods would fail every drain half-way.
-    async fn drain_band(&self, mut band: Band, pdbs: &[Pdb]) -> Result<(), Stop> {
+    async fn drain_band(
+        &self,
+        mut band: Band,
+        pdbs: &[Pdb],
+        diversions: &mut Diversions<'_>,
+    ) -> Result<(), Stop> {
         let settings = &self.context.settings.drain;
         let limit = if self.is_roll() { settings.long_wait() } else { settings.max_eviction_time };
         let (mut progressed, mut pause) = (Instant::now(), FIRST_POLL);
         loop {
+            let route = &self.removal.route;
+            if let Some(leader) = band.leader(route) {
+                diversions.send_to(route.homes.get(&leader.key)).await;
+            }
             // From before the reads, so that whatever they are too early for stops the wave.
             let mut call_off = pin!(self.context.call_offs.signal(&self.removal.node.name).fuse());
             let hindrance = self.look_again(&mut band, pdbs).await?;
@@ -198,7 +232,7 @@ impl Drain<'_> {
         call_off: impl Future<Output = ()>,
     ) -> Option<(Arc<Pod>, ClusterError)> {
         let Context { ports, job_claims, .. } = self.context;
-        let mut left = band.next_wave();
+        let mut left = band.next_wave(&self.removal.route);
         let ask = |pod: &Arc<Pod>| {
             let (pod, grace) = (pod.clone(), band.grace(pod));
             async move {

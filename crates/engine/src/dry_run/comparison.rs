@@ -124,7 +124,12 @@ impl Comparison {
             Action::RemoveInstance(removal) => {
                 (removal.group.clone(), Some(removal.instance.id.clone()))
             }
-            Action::GiveWay { .. } | Action::Restore(_) | Action::SoftTaint { .. } => return false,
+            Action::GiveWay { .. }
+            | Action::Restore(_)
+            | Action::Hold { .. }
+            | Action::Nominate(_)
+            | Action::EndDiversion(_)
+            | Action::SoftTaint { .. } => return false,
         };
         self.dead_capacity.insert(dead, Instant::now()).is_none()
     }

@@ -146,6 +146,9 @@ fn write_action(f: &mut fmt::Formatter<'_>, action: &Action) -> fmt::Result {
         Action::CompleteHook { instance, .. } => {
             write!(f, "complete the lifecycle hook of {instance}")
         }
-        Action::SoftTaint { node, .. } => write!(f, "update the soft taint of node {}", node.name),
+        Action::SoftTaint { node, .. } | Action::Hold { node, .. } | Action::EndDiversion(node) => {
+            write!(f, "update the taints of node {}", node.name)
+        }
+        Action::Nominate(_) => f.write_str("nominate pods to their nodes"),
     }
 }

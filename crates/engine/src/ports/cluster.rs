@@ -48,6 +48,16 @@ pub trait Cluster: Send + Sync {
     /// Another Node that has taken the name counts as not found.
     async fn edit_node(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError>;
 
+    /// The same, without waiting for the client's rate limit, since pods wait for it.
+    async fn edit_node_at_once(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError> {
+        self.edit_node(node, edit).await
+    }
+
+    /// Sets a pod's nominated node, unless the pod is bound or its nomination is no longer as given.
+    async fn nominate(&self, _pod: &Pod, _node: Option<&Sym>) -> Result<(), ClusterError> {
+        Ok(())
+    }
+
     /// Asks the eviction API once. Another pod that has taken the name counts as not found.
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ClusterError>;
 
@@ -101,6 +111,9 @@ pub struct Replicas {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ClusterError {
+    /// RBAC does not allow a call that is only an aid.
+    #[error("{0}")]
+    Denied(String),
     #[error("not found")]
     NotFound,
     /// The eviction API's 429, with its message.

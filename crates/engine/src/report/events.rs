@@ -69,6 +69,7 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
             ..normal(on_node(&it.node), lifecycle_reason(&it.cause), text())
         },
         Decision::Queue(QueueNotice::Received(_) | QueueNotice::Readable) => return Vec::new(),
+        Decision::SteeringDenied(_) => warning(StatusConfigMap, "SteeringDenied", text()),
         Decision::Queue(_) => warning(StatusConfigMap, "InterruptionQueueProblem", text()),
         Decision::HookCompleted { error: None, .. } => {
             normal(StatusConfigMap, "LifecycleHookCompleted", text())
@@ -192,6 +193,7 @@ fn noticed(notice: &Notice, text: String) -> Vec<Event> {
             let targets = [StatusConfigMap, on_pod(pod)];
             return targets.map(|target| warning(target, "SchedulerRefusedNewNodes", &text)).into();
         }
+        Notice::NodesOpened { .. } | Notice::PodsLanded { .. } => return Vec::new(),
         Notice::SwapBegan(swap) => return on_old_nodes(swap, "ReplacementBegan", &text),
         Notice::SwapEnded { swap, end: SwapEnd::Done } => {
             return on_old_nodes(swap, "ReplacementDone", &text);

@@ -72,6 +72,10 @@ pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
         view.other_holds.iter().flat_map(|it| reason_rows(&[], it)),
     );
     page.section("Swap", swap_rows(view.swap.as_slice()));
+    page.section(
+        "It is in no swap because",
+        view.no_swap.iter().flat_map(|it| reason_rows(&[], it)),
+    );
     let resources = view.resources.iter().map(|it| {
         let share = format!("{} of {}", it.requested, it.allocatable);
         vec![it.name.clone(), share, format!("{}%", it.percent)]

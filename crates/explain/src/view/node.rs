@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use windlass_engine::holds;
 use windlass_model::{Amount, ClusterState, Pod, PodKey, Resources, Sym, Timestamp, names};
-use windlass_plan::{NodeReport, NodeVerdict, UnremovableReason, Wait};
+use windlass_plan::{NoSwap, NodeReport, NodeVerdict, UnremovableReason, Wait};
 
 use super::{
     Entry, NodeLifecycle, Price, Reason, Scene, Stamp, SwapStatus, load::percent, pod, scale_down,
@@ -23,6 +23,9 @@ pub struct NodeExplanation {
     pub price: Option<Price>,
     /// The swap that it is part of, be that under way or only possible.
     pub swap: Option<SwapStatus>,
+    /// Why it is in none, unless `reason` says so.
+    #[serde(default)]
+    pub no_swap: Option<Reason>,
     /// Set if it is interrupted, unhealthy, outdated or expired.
     #[serde(default)]
     pub lifecycle: Option<NodeLifecycle>,
@@ -126,8 +129,13 @@ impl NodeExplanation {
         let is_about_it = |entry: &&Entry| {
             entry.node.iter().chain(&entry.other_nodes).any(|it| it == node.name.as_str())
         };
-        let lifecycle = frame.plan.lifecycle.iter().find(|it| it.node.name == node.name);
         let costs = &frame.plan.costs;
+        let swap = SwapStatus::of_node(&costs.swaps, &node.name);
+        let is_eligible = matches!(&report.verdict, NodeVerdict::Stays(keep)
+            if keep.is_lack_of_room() || matches!(keep, UnremovableReason::Busy { .. }));
+        let no_swap =
+            is_eligible.then(|| costs.no_swaps.get(&node.name).unwrap_or(&NoSwap::NotSearched));
+        let lifecycle = frame.plan.lifecycle.iter().find(|it| it.node.name == node.name);
         let priced = costs.groups.iter().find(|it| Some(&it.group) == report.group.as_ref());
         let decisions =
             scene.board.history().decisions.iter().filter(is_about_it).cloned().collect();
@@ -138,7 +146,8 @@ impl NodeExplanation {
             instance_type: label(names::INSTANCE_TYPE),
             zone: label(names::ZONE),
             price: priced.map(|it| it.price.into()),
-            swap: SwapStatus::of_node(&costs.swaps, &node.name),
+            no_swap: no_swap.filter(|_| swap.is_none()).map(Reason::from),
+            swap,
             lifecycle: lifecycle.map(|it| NodeLifecycle::of(frame, it)),
             state: NodeState::of(report),
             reason: (&report.verdict).into(),

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 use windlass_plan::{
-    Blocker, Failure, Halt, LifecycleWait, NoDemand, NodeVerdict, Obstacle, PodOutcome, Problem,
-    SwapStage, SwapWait, UnremovableReason, Wait,
+    Blocker, Failure, Halt, LifecycleWait, NoDemand, NoSwap, NodeVerdict, Obstacle, PodOutcome,
+    Problem, SwapStage, SwapWait, UnremovableReason, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +183,7 @@ impl From<&SwapStage> for Reason {
                 SwapWait::OutsideWindow => "outside_window",
                 SwapWait::PricesLoading => "prices_loading",
                 SwapWait::TooYoung { .. } => "too_young",
+                SwapWait::JustMoved { .. } => "just_moved",
                 SwapWait::Settling { .. } => "timer",
                 SwapWait::Removals(wait) => return wait.into(),
                 SwapWait::PendingPods => "pending_pods",
@@ -194,6 +195,24 @@ impl From<&SwapStage> for Reason {
             },
         };
         Self::new(code, stage, stage.fix())
+    }
+}
+
+impl From<&NoSwap> for Reason {
+    fn from(why: &NoSwap) -> Self {
+        let code = match why {
+            NoSwap::Held(keep) => return keep.into(),
+            NoSwap::OutOfScope => "out_of_scope",
+            NoSwap::NeverMoved => "never_moved",
+            NoSwap::Resting => "resting",
+            NoSwap::WorkInProgress(_) => "work_in_progress",
+            NoSwap::OffSpot(_) => "single_replica",
+            NoSwap::Host => "host",
+            NoSwap::NoSaving(_) => "no_saving",
+            NoSwap::EvictionsCostMore(..) => "eviction_cost",
+            NoSwap::NotSearched => "not_searched",
+        };
+        Self::new(code, why, why.fix())
     }
 }
 

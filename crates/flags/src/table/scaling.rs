@@ -150,7 +150,15 @@ pub(super) static REPLACEMENT: Section = Section {
         "replace-nodes": SWITCH = "false" => engine.planner.replacement.enabled;
         /// A swap must save at least this share of what its old nodes cost.
         "replace-min-saving": SHARE = "0.1" => engine.planner.replacement.min_saving;
-        /// A younger node is not replaced.
+        /// What evicting a pod costs, in the currency of the prices. An outage of a single replica
+        /// counts 20 times, and a pod may state its own cost.
+        "replace-eviction-cost": AMOUNT = "0.01" => engine.planner.replacement.eviction_cost;
+        /// A swap must save what its evictions cost within this time.
+        "replace-payback-time": DURATION = "2h" => engine.planner.replacement.payback_time;
+        /// Nominates pending pods to the new nodes that were planned for them, and steers the pods
+        /// of a drain. The default is true with `--expander=price` or `--replace-nodes`.
+        "steer-pods": OPTIONAL_SWITCH => engine.planner.steer_pods;
+        /// A younger node is not replaced, and a workload that was moved is left alone for as long.
         "replace-min-node-age": DURATION = "15m" => engine.planner.replacement.min_node_age;
         /// The most nodes being replaced at once, and so the most that one swap gives up.
         "replace-max-at-once": SOME = "5" => engine.planner.replacement.max_at_once;

@@ -10,6 +10,7 @@ const SYNTAX: &str = "\
 windlass takes the flags of Cluster Autoscaler 1.31 to 1.36. Where a default changed between those
 releases, it is the newest. Its own flags are `--scale-up-gather-quiet`, `--scale-up-gather-max`,
 `--max-removals-per-hour`, `--replace-nodes`, `--replace-min-saving`, `--replace-min-node-age`,
+`--replace-eviction-cost`, `--replace-payback-time`, `--steer-pods`,
 `--replace-max-at-once`, `--replace-max-per-hour`, `--replace-window`, `--repair-nodes`,
 `--repair-max-unhealthy-percentage`, `--replace-outdated-nodes`, `--max-node-age`, `--node-drain-deadline`,
 `--disruption-budget`, `--replace-on-rebalance`, `--interruption-queue`, `--lifecycle-hook`, `--enable-zonal-shift`,

@@ -92,6 +92,17 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
     rules
 }
 
+pub fn for_steering() -> [Rule<'static>; 2] {
+    let loss = "pods are not steered onto new nodes, which costs more";
+    [("get", "pods"), ("update", "pods/status")].map(|(verb, resource)| Rule {
+        verb,
+        resource,
+        loss,
+        optional: true,
+        ..Rule::default()
+    })
+}
+
 pub fn for_surge() -> [Rule<'static>; 4] {
     let loss = "pods with windlass/surge cannot surge, and keep their nodes";
     [

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use windlass_model::{
-    Constraints, DoNotDisrupt, EvictionPolicy, Kind, Object, ObjectKey, Owner, OwnerKind, Pod,
-    PodKey, PodShape, Resources, SafeToEvict, Scheduling, Surge, Sym, Termination, Unevaluated,
-    names, parse_duration,
+    Constraints, DoNotDisrupt, EvictionCost, EvictionPolicy, Kind, Object, ObjectKey, Owner,
+    OwnerKind, Pod, PodKey, PodShape, Resources, SafeToEvict, Scheduling, Surge, Sym, Termination,
+    Unevaluated, names, parse_duration,
 };
 
 use super::{
@@ -189,7 +189,18 @@ fn eviction_policy(pod: &wire::Pod, prefix: &str, problems: &mut Problems) -> Ev
         let delay = parse_duration(text).map_err(|error| problems.remark(path, error)).ok()?;
         Duration::try_from(delay).ok()
     });
+    // Whoever states a cost fears the eviction, so one that cannot be read is beyond any saving.
+    let cost = annotation(names::EVICTION_COST).map(|text| {
+        let amount = text.trim().trim_start_matches('$').parse().ok().filter(|it: &f64| *it >= 0.0);
+        EvictionCost::new(amount.unwrap_or_else(|| {
+            let path = format_args!("{prefix}metadata.annotations.{}", names::EVICTION_COST);
+            problems.remark(path, "write a number such as 0.5");
+            f64::MAX
+        }))
+    });
     EvictionPolicy {
+        cost,
+        accepts_spot: annotation(names::ACCEPTS_SPOT) == Some("true"),
         safe_to_evict: match annotation(SAFE_TO_EVICT) {
             Some("true") => SafeToEvict::Yes,
             Some("false") => SafeToEvict::No,

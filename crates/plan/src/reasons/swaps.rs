@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use windlass_model::{GoDuration, GroupId, Sym};
+use windlass_model::{GoDuration, GroupId, PodKey, Sym};
 
 use crate::{Cause, Cost, DisruptionReason, Failure, UnremovableReason, Wait, counted};
 
@@ -76,6 +76,8 @@ pub enum SwapWait {
     PricesLoading,
     #[display("--replace-min-node-age ends in {}", GoDuration::rounded(*left))]
     TooYoung { left: Duration },
+    #[display("{workload} was moved lately, and is left alone for {}", GoDuration::rounded(*left))]
+    JustMoved { workload: String, left: Duration },
     /// It has not been possible for the unneeded time yet.
     #[display("--scale-down-unneeded-time ends in {}", GoDuration::rounded(*left))]
     Settling { left: Duration },
@@ -97,6 +99,44 @@ pub enum SwapWait {
     /// Nothing holds it, and it is checked once more.
     #[display("it is due")]
     Due,
+}
+
+/// Why a node is in no swap.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+pub enum NoSwap {
+    #[display("{_0}")]
+    Held(UnremovableReason),
+    #[display("it is cordoned, not Ready, or in a zero-or-max group")]
+    OutOfScope,
+    #[display("its group's utilisation threshold is 0, which keeps pods from being moved")]
+    NeverMoved,
+    #[display("an earlier swap of it was cancelled, so it is left alone for now")]
+    Resting,
+    #[display("pod {_0} would lose its work")]
+    WorkInProgress(PodKey),
+    #[display("pod {_0} is a single replica, and could be moved onto spot")]
+    OffSpot(PodKey),
+    #[display("it takes the pods of another swap")]
+    Host,
+    #[display("no other nodes for its pods would save {_0}, as --replace-min-saving asks")]
+    NoSaving(Cost),
+    #[display("no other nodes for its pods would save {_0}, which evicting {} must", counted(*_1, "pod"))]
+    EvictionsCostMore(Cost, u32),
+    #[display("the search has not come to it yet")]
+    NotSearched,
+}
+
+impl NoSwap {
+    pub fn fix(&self) -> Option<String> {
+        Some(match self {
+            Self::Held(keep) => return keep.fix(),
+            Self::WorkInProgress(_) => "if it may start again, annotate it cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"".into(),
+            Self::OffSpot(_) => "add a replica, or annotate its pod template windlass/spot: \"true\"".into(),
+            Self::NoSaving(_) => "run windlass advise to see whether another group would help".into(),
+            Self::EvictionsCostMore(..) => "lower --replace-eviction-cost, or raise --replace-payback-time".into(),
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

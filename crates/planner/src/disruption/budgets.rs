@@ -114,12 +114,14 @@ pub(super) fn admit(
 
     let (mut admitted, mut waiting) = (Vec::new(), Vec::new());
     for unit in &proposals {
+        let mut homes = Vec::new();
         let shared = match trial.as_mut().filter(|_| is_due(unit)) {
             // The survey gave its pods homes after those of nodes that may not be going yet.
             Some((allowance, node_budgets, simulation)) => {
                 let nodes = Vec::from_iter(unit.iter().map(|it| it.candidate));
                 let id = &pass.inventory.groups[nodes[0].group].group.id;
-                let fit = || nodes.iter().all(|it| simulation.remove(it).is_ok());
+                let fit =
+                    || nodes.iter().all(|it| simulation.remove(it).map(|it| homes = it).is_ok());
                 (node_budgets.check(unit.iter().map(|it| (it.reason, id)), 0))
                     .and_then(|()| allowance.claim(pass, &nodes, fit))
                     .map(|()| nodes.iter().for_each(|_| node_budgets.take(id)))
@@ -127,10 +129,14 @@ pub(super) fn admit(
             None => Err(Wait::WholeGroup),
         };
         if shared.is_ok() {
-            admitted.push(removals(
-                pass,
-                &Vec::from_iter(unit.iter().map(|it| (it.candidate, it.reason))),
-            ));
+            let mut drains =
+                removals(pass, &Vec::from_iter(unit.iter().map(|it| (it.candidate, it.reason))));
+            if let [drain] = &mut drains[..]
+                && admitted.iter().flatten().all(|it: &Removal| it.pods.is_empty())
+            {
+                drain.route = super::route::plan(pass, under_way, unit[0].candidate, &homes);
+            }
+            admitted.push(drains);
         }
         let Some(shared) = shared.err().or(pass.settings.dry_run.then_some(Wait::DryRun)) else {
             continue;
@@ -171,6 +177,7 @@ pub(super) fn removals(pass: &Pass, unit: &[(&Candidate, DisruptionReason)]) -> 
         cause: None,
         forced: None,
         ending: Ending::Shrink,
+        route: Default::default(),
         gpu: pass.footprint(candidate.facts).gpu,
     };
     unit.iter().map(removal).collect()

@@ -389,7 +389,14 @@ fn next_drain(
     let of_other_swaps = held.iter().filter(|node| it.hold(&node.node.name).is_none());
     simulation.count_room_on(&Vec::from_iter(of_other_swaps.map(|it| it.id)));
     match simulation.swap(&Vec::from_iter(&old), &fresh) {
-        Ok(_) => Ok(drains(pass, it, &[(next, it.reason)])),
+        Ok(homes) => {
+            let mut drains = drains(pass, it, &[(next, it.reason)]);
+            // A roll's soft taints are on the old nodes already.
+            if !is_renewal {
+                drains[0].route = super::route::plan(pass, under_way, next, &homes);
+            }
+            Ok(drains)
+        }
         Err(_) if !replacement.settled => not_yet,
         // Pods are on their way, and things are clearer once they have landed.
         Err((_, UnremovableReason::Awaited(_))) => not_yet,

@@ -36,8 +36,12 @@ pub(super) fn rank(
     candidates.sort_by_cached_key(|it| {
         // Numbers that are not negative sort as their bits do.
         let node: &Node = it.facts.node;
+        let rest = |group: usize| {
+            pass.inventory.groups[group].desired.saturating_sub((group == it.group).into())
+        };
+        let saving = || pass.tariff.weighed(it.group) - pass.tariff.covered(&rest, &[it.group]);
         let price =
-            pass.prices[it.group].filter(|_| pass.by_price).map(|it| it.per_hour.abs().to_bits());
+            pass.prices[it.group].filter(|_| pass.by_price).map(|_| saving().max(0.0).to_bits());
         (standing(it), Reverse(price), it.movers.len(), it.utilization.ratio.to_bits(), &node.name)
     });
     let mut zones = ZoneSizes::new(pass);

@@ -158,8 +158,8 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
         !self.is_crowded
     }
 
-    /// Moves a node's pods and removes it, or changes nothing and says why.
-    pub fn remove(&mut self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+    /// Moves a node's pods, removes it and gives the pods' homes. Or it changes nothing and says why.
+    pub fn remove(&mut self, candidate: &Candidate) -> Result<Vec<NodeId>, UnremovableReason> {
         let (start, mut used) =
             (self.stage().checkpoint(), Vec::with_capacity(candidate.movers.len()));
         let outcome = self
@@ -167,9 +167,9 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
             .and_then(|()| self.check_buffers(&[candidate], &used));
         if outcome.is_err() {
             self.world.rollback(start);
-            self.homes.reopen(used.into_iter().chain([candidate.facts.id]));
+            self.homes.reopen(used.iter().copied().chain([candidate.facts.id]));
         }
-        outcome
+        outcome.map(|()| used)
     }
 
     /// Puts these nodes behind all other homes, with the first of them last.
@@ -335,7 +335,7 @@ fn is_about_to_land(pass: &Pass, pod: &Pod) -> bool {
     let unjudged = pod.scheduling == Scheduling::Unseen
         && !settings.is_pending(pod)
         && pass.timers.now.age(pod.created) < SCHEDULING_TIME;
-    (unjudged || pod.nominated_node.is_some())
+    (unjudged || pod.nominated_node.as_ref().is_some_and(|it| !pass.is_held(it)))
         && pod.termination.is_none()
         && !pod.is_daemon()
         && !settings.is_expendable(pod)

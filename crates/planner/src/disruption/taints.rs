@@ -34,6 +34,11 @@ impl Leftovers {
         let (known, mut actions) = (std::mem::take(&mut self.0), Vec::new());
         for facts in &pass.inventory.nodes {
             let (name, marks) = (&facts.node.name, &facts.node.marks);
+            if marks.taint(names::DIVERSION_TAINT).is_some()
+                && under_way.removals().all(|it| it.route.rivals.is_empty())
+            {
+                actions.push(Action::EndDiversion(facts.node.clone()));
+            }
             let annotated = marks.annotations.get_str(names::CORDON_OWNER).is_some();
             let tainted = marks.taint(names::DELETION_TAINT).is_some();
             let is_watched = pass.is_first || known.contains_key(name);

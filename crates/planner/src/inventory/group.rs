@@ -41,6 +41,8 @@ pub(crate) struct GroupFacts<'a> {
     pub ids_have_matched: bool,
     /// When the cloud last took an instance back, if that was lately.
     pub reclaimed: Option<Moment>,
+    /// Per node-hour.
+    pub reclaim_rate: f64,
     /// When each doomed instance has lately left it. The cloud may start another for each.
     pub losses: Vec<Moment>,
 }
@@ -101,6 +103,7 @@ impl<'a> GroupFacts<'a> {
             foreign: false,
             ids_have_matched: false,
             reclaimed: None,
+            reclaim_rate: 0.0,
             losses: Vec::new(),
         }
     }

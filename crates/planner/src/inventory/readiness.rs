@@ -4,7 +4,7 @@ use windlass_model::{Node, Taint, names};
 use windlass_plan::{NodeCounts, NodeSettings};
 
 const UNREADY_TAINTS: [&str; 3] = [
-    "node.kubernetes.io/not-ready",
+    names::NOT_READY_TAINT,
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/network-unavailable",
 ];

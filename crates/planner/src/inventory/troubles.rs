@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use windlass_model::{InstanceState, InterruptionKind, Sym, names};
 use windlass_plan::{Cause, RepairBrake};
 
-use super::{ClusterInventory, InventoryTaker, NodeFacts, NodeState, notices::HOOK_TIME};
+use super::{
+    ClusterInventory, InventoryTaker, NodeFacts, NodeState, notices::HOOK_TIME, reclaims::Reclaims,
+};
 use crate::time::Moment;
 
 /// A node that is still there this long after it was marked is taken to be staying. Otherwise a
@@ -129,6 +131,7 @@ impl InventoryTaker<'_, '_> {
     pub(super) fn follow_losses(&mut self, inventory: &mut ClusterInventory) {
         let now = self.timers.now;
         let mut doomed = vec![Vec::new(); inventory.groups.len()];
+        let mut reclaims = vec![0; inventory.groups.len()];
         for trouble in &inventory.troubles {
             let facts = &inventory.nodes[trouble.node];
             let Some((group, instance)) = facts.member else { continue };
@@ -146,13 +149,18 @@ impl InventoryTaker<'_, '_> {
             };
             if is_new && is_reclaim {
                 self.memory.groups[group].reclaimed = Some(now.moment);
+                // A warning and the termination that follows it are one reclaim.
+                let is_known = self.memory.groups[group].doomed.contains(&instance.id);
+                reclaims[group] += usize::from(trouble.is_doom && !is_known);
             }
             if trouble.is_doom && instance.state != InstanceState::Deleting {
                 doomed[group].push(instance.id.clone());
             }
         }
         let groups = inventory.groups.iter_mut().zip(self.memory.groups.values_mut());
-        for ((facts, seen), doomed) in groups.zip(doomed) {
+        for (((facts, seen), doomed), reclaims) in groups.zip(doomed).zip(reclaims) {
+            facts.reclaim_rate =
+                Reclaims::follow(&mut seen.reclaims, reclaims, facts.desired, now.moment);
             let earlier = std::mem::replace(&mut seen.doomed, doomed);
             let lost = earlier.iter().filter(|id| facts.group.live().all(|it| it.id != **id));
             seen.losses.extend(lost.map(|_| now.moment));

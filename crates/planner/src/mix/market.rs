@@ -4,7 +4,7 @@ use windlass_fit::{NodeId, Verdict, World};
 use windlass_model::{OrderedMap, OrderedSet, PodShape, Resources, Sym, names};
 use windlass_solver::{DIMENSIONS, Item, Machine, Problem, Size};
 
-use super::{Order, may_balance, needs_gpu_node};
+use super::{Order, Supply, may_balance, needs_gpu_node};
 use crate::{
     limits::GrowthLimits,
     pass::Pass,
@@ -17,6 +17,7 @@ const NODE_FEE: f64 = 1e-5;
 
 pub(super) struct Market {
     pub problem: Problem,
+    pub supply: Supply,
     /// The runs behind each item, with their counts.
     pub sources: Vec<Vec<(usize, u32)>>,
     /// The groups behind each machine, the preferred one first.
@@ -44,18 +45,18 @@ type Domain<'a> = Vec<Option<&'a Sym>>;
 impl Market {
     pub fn survey(
         order: &Order,
+        supply: Supply,
         world: &mut World,
         growth_limits: &GrowthLimits,
         runs: &[Run],
     ) -> Self {
-        let pass = order.pass;
+        let (pass, pods) = (order.pass, runs.iter().map(|it| it.left).sum());
         let seller = |group: &usize| {
             let node_template = pass.node_templates[*group].as_ref().ok()?;
             let divisible = !pass.inventory.groups[*group].group.options.zero_or_max;
-            let price = pass.prices[*group]?.per_hour;
-            let headroom =
-                pass.inventory.groups[*group].group.max.saturating_sub(growth_limits.size(*group));
-            (divisible && growth_limits.obstacle(pass, *group).is_none()).then_some(Seller {
+            let price = pass.prices[*group].map(|_| pass.tariff.weighed(*group))?;
+            let headroom = supply.of(pass, growth_limits, *group, pods);
+            (divisible && headroom > 0).then_some(Seller {
                 group: *group,
                 node_template,
                 price,
@@ -92,7 +93,7 @@ impl Market {
                 anchor: *anchor,
             };
         let problem = Problem { items: kinds.iter().map(item).collect(), machines: Vec::new() };
-        let mut market = Self { problem, sources: Vec::new(), outlets: Vec::new() };
+        let mut market = Self { problem, supply, sources: Vec::new(), outlets: Vec::new() };
         let highest = sellers.last().map_or(0.0, |it| it.price).max(1e-9);
         for (at, seller) in sellers.iter().enumerate() {
             let rooms =
@@ -123,9 +124,18 @@ impl Market {
                     && model
                         .is_ok_and(|it| alike(it, seller.node_template, &pass.settings.similarity))
             };
+            // One reclaim can take all of a spot group.
+            let diversified = || {
+                let is_near = |at: usize| {
+                    known.room[at].abs_diff(machine.room[at]) <= known.room[at].unsigned_abs() / 20
+                };
+                pass.tariff.are_spot_peers(outlets[0], seller.group)
+                    && [0, 1, 4, 5].into_iter().all(is_near)
+                    && machine.room[2] >= known.room[2] / 2
+            };
             let equal = known.room == machine.room && known.price == machine.price;
             (known.needs_anchor, &known.most) == (machine.needs_anchor, &machine.most)
-                && (equal || balanced())
+                && (equal || balanced() || diversified())
         };
         match self.problem.machines.iter_mut().zip(&mut self.outlets).find(is_same) {
             Some((known, outlets)) => {

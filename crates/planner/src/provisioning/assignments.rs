@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_fit::NodeId;
-use windlass_model::{GroupId, Interned, OrderedMap, Pod, PodShape, Sym, names};
+use windlass_model::{GroupId, Interned, Node, OrderedMap, Pod, PodShape, Sym, names};
 
 use super::{Planning, Site};
 use crate::{
@@ -31,8 +31,12 @@ pub(super) struct Unseated {
     pub count: u32,
 }
 
-/// A coming node has no name yet: it is the nth of its group in its zone.
-type Seat = (Option<Sym>, u32);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Seat {
+    Named(Sym),
+    /// A node that has not registered is the nth such of its group in its zone.
+    Nth(Option<Sym>, u32),
+}
 
 impl Assignment {
     pub fn shape(&self) -> &Interned<PodShape> {
@@ -41,8 +45,10 @@ impl Assignment {
 }
 
 impl Planning<'_, '_> {
-    pub(super) fn assignments(&self) -> Vec<Assignment> {
-        let (seats, mut assignments) = (self.seats(), Vec::<Assignment>::new());
+    /// Also gives the nodes that they know by name.
+    pub(super) fn assignments(&self) -> (Vec<Assignment>, FxHashSet<Sym>) {
+        let seats = self.seats(|name| self.pass.node(name).is_some());
+        let mut assignments = Vec::<Assignment>::new();
         for (demand, node) in &self.placements {
             let (Site::Coming(group) | Site::Planned(group)) = self.sites[node] else { continue };
             let (sample, group) = (&self.demands[*demand].sample, self.facts(group));
@@ -61,18 +67,29 @@ impl Planning<'_, '_> {
                 }),
             }
         }
-        assignments
+        let named = seats.into_values().filter_map(|(_, seat)| match seat {
+            Seat::Named(name) => Some(name),
+            Seat::Nth(..) => None,
+        });
+        (assignments, named.collect())
     }
 
-    /// The group and seat of each new node. Only mixes need them.
-    fn seats(&self) -> FxHashMap<NodeId, (usize, Seat)> {
+    /// The group and seat of each new node. Only mixes and steering need them.
+    fn seats(&self, is_named: impl Fn(&Sym) -> bool) -> FxHashMap<NodeId, (usize, Seat)> {
         let (mut seats, mut taken) = (FxHashMap::default(), FxHashMap::default());
-        for (node, site) in self.sites.iter().filter(|_| self.mixes) {
+        for (node, site) in self.sites.iter().filter(|_| self.mixes || self.pass.steers) {
             let (Site::Coming(group) | Site::Planned(group)) = *site else { continue };
-            let zone = self.world.node(*node).labels.get_str(names::ZONE);
-            let next = taken.entry((group, zone)).or_insert(0);
-            seats.insert(*node, (group, (zone.cloned(), *next)));
-            *next += 1;
+            let Node { name, labels, .. } = &**self.world.node(*node);
+            let zone = labels.get_str(names::ZONE);
+            let seat = if is_named(name) {
+                Seat::Named(name.clone())
+            } else {
+                Seat::Nth(
+                    zone.cloned(),
+                    *taken.entry((group, zone)).and_modify(|it| *it += 1).or_insert(0),
+                )
+            };
+            seats.insert(*node, (group, seat));
         }
         seats
     }
@@ -86,8 +103,8 @@ impl Planning<'_, '_> {
         let mut unseated = Vec::new();
         let demands = self.demands.iter().enumerate();
         let by_key: FxHashMap<_, _> = demands.map(|(at, it)| (&it.key, at)).collect();
-        let nodes: FxHashMap<_, _> =
-            self.seats().into_iter().map(|(node, it)| (it, node)).collect();
+        let seats = self.seats(|name| self.last.named.contains(name));
+        let nodes: FxHashMap<_, _> = seats.into_iter().map(|(node, it)| (it, node)).collect();
         for assignment in assignments {
             let renewed =
                 || by_key.get(&assignment.key.renewed(&assignment.sample, self.pass.cluster));

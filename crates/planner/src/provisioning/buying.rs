@@ -345,7 +345,7 @@ impl Planning<'_, '_> {
     ) -> Option<ScaleUpOption> {
         let NodeTemplate { zone_templates, defined, devices, .. } = self.node_template(group)?;
         let node = &zone_templates[0].node;
-        let price = self.pass.prices[group]?.per_hour;
+        let price = self.pass.prices[group].map(|_| self.pass.tariff.weighed(group))?;
         let group = self.facts(group).group.id.clone();
         // A device that nodes gain only from a DaemonSet is known just of the groups that have run.
         let is_known = |it: &Resource| {

@@ -1,11 +1,25 @@
-//! Says which pods each coming or new node is to hold, so that a purchase can be checked.
+//! Says which pods each coming or new node is to hold.
 
 use std::sync::Arc;
 
-use windlass_model::OrderedMap;
+use rustc_hash::FxHashMap;
+use windlass_fit::NodeId;
+use windlass_model::{OrderedMap, Pod};
 use windlass_plan::PlannedNode;
 
 use super::{Planning, Site};
+
+/// For one node: the pods of each demand, and how many of them it takes.
+pub(crate) type Seats = Vec<(Arc<[Arc<Pod>]>, usize)>;
+
+/// What steering needs of the plan.
+#[derive(Default)]
+pub(crate) struct Seating {
+    /// Of the coming nodes that have registered.
+    pub nodes: FxHashMap<NodeId, Seats>,
+    /// Unlike pods are to share several new nodes, so the scheduler could divide them badly.
+    pub is_worth_steering: bool,
+}
 
 impl Planning<'_, '_> {
     pub(super) fn layout(&self) -> Vec<PlannedNode> {
@@ -20,5 +34,32 @@ impl Planning<'_, '_> {
             planned.pods.push((Arc::clone(&self.demands[demand].sample), run.len() as u32));
         }
         nodes.into_values().collect()
+    }
+
+    pub(super) fn seating(&self) -> Seating {
+        let mut counts: OrderedMap<(usize, NodeId), usize> = OrderedMap::default();
+        let placements = self.placements.iter().enumerate().take_while(|_| self.pass.steers);
+        for (at, &(demand, node)) in placements {
+            if !matches!(self.sites[&node], Site::Ready(_))
+                && !self.demands[demand].is_foreseen()
+                && !self.trusted.contains(&at)
+            {
+                *counts.entry((demand, node)).or_default() += 1;
+            }
+        }
+        let differ = |part: fn(&(usize, NodeId)) -> (Option<usize>, Option<NodeId>)| {
+            counts.keys().any(|it| Some(part(it)) != counts.keys().next().map(part))
+        };
+        let is_worth_steering = differ(|it| (Some(it.0), None)) && differ(|it| (None, Some(it.1)));
+        let (mut seating, mut pods) =
+            (Seating { is_worth_steering, ..Seating::default() }, FxHashMap::default());
+        for ((demand, node), count) in counts {
+            if self.pass.node(&self.world.node(node).name).is_some() {
+                let pods =
+                    pods.entry(demand).or_insert_with(|| Arc::from(&self.demands[demand].pods[..]));
+                seating.nodes.entry(node).or_default().push((Arc::clone(pods), count));
+            }
+        }
+        seating
     }
 }

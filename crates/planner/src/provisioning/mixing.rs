@@ -67,16 +67,21 @@ impl Planning<'_, '_> {
         }
 
         let pods: usize = served.iter().map(|(_, run)| run.placed.len()).sum();
-        let prices = mix.values().filter_map(|(group, _)| pass.prices[*group]);
-        let cost: f64 = prices.map(|price| price.per_hour).sum();
+        let bought = Vec::from_iter(mix.values().map(|(group, _)| *group));
+        let cost = bought.iter().map(|it| pass.tariff.weighed(*it)).sum::<f64>()
+            - pass.tariff.covered(&|it| self.growth_limits.size(it), &bought);
+        // One group alone would be a little cheaper than a mix that is spread on purpose.
+        let is_spread =
+            |group| bought.iter().any(|it| *it != group && pass.tariff.are_spot_peers(*it, group));
         // The mix knows nothing of the limits on the whole cluster.
         let is_limited = |group: &usize| {
             matches!(growth_limits.obstacle(pass, *group), Some(Obstacle::ClusterLimit(_)))
         };
         let is_limited = groups.iter().any(is_limited);
-        let does_better = |(_, it): &&(usize, &ScaleUpOption)| {
-            let is_cheaper =
-                it.cost() < cost * (1.0 - 1e-9) && !pass.settings.scale_up.balance_similar_groups;
+        let does_better = |(group, it): &&(usize, &ScaleUpOption)| {
+            let is_cheaper = it.cost() < cost * (1.0 - 1e-9)
+                && !pass.settings.scale_up.balance_similar_groups
+                && !is_spread(*group);
             pods == 0
                 || (is_limited && it.pods.len() > pods)
                 || (is_cheaper && it.pods.len() >= pods)

@@ -213,7 +213,7 @@ impl<'a> Planning<'a, '_> {
         }
         // Room on a Ready node is found again without a assignment.
         self.placements.retain(|(_, node)| !ready.contains(node));
-        refill.memory.assignments = self.assignments();
+        refill.memory.assignments = self.assignments().0;
         refill.reserve.wants = wants;
         refill
     }

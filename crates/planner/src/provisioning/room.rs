@@ -48,7 +48,9 @@ impl Planning<'_, '_> {
             }
         }
         if self.mixes {
+            let checked = self.placements.len();
             self.trust_mixes(&unseated, &coming);
+            self.trusted = checked..self.placements.len();
         }
     }
 

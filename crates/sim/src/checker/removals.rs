@@ -253,6 +253,12 @@ impl Checker {
 }
 
 fn foreign_taints(marks: &NodeMarks) -> impl Iterator<Item = &Taint> {
-    let ours = [names::DELETION_TAINT, names::CANDIDATE_TAINT, names::UNSCHEDULABLE_TAINT];
+    let ours = [
+        names::DELETION_TAINT,
+        names::CANDIDATE_TAINT,
+        names::UNSCHEDULABLE_TAINT,
+        names::HOLD_TAINT,
+        names::DIVERSION_TAINT,
+    ];
     marks.taints.iter().filter(move |taint| !ours.contains(&taint.key.as_str()))
 }

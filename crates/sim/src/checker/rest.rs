@@ -195,12 +195,17 @@ impl Checker {
         {
             return Some("is marked for removal");
         }
+        if marks.is_held() || marks.taint(names::DIVERSION_TAINT).is_some() {
+            return Some("still has a taint for steering");
+        }
         let is_finishing = |pod: &Arc<Pod>| {
             pod.eviction.safe_to_evict == SafeToEvict::OnCompletion || pod.job().is_some()
         };
         let what = if marks.taint(names::CANDIDATE_TAINT).is_some()
             && !self.scene.pods_on(&story.node.name).any(is_finishing)
             && story.troubles.warnings.is_empty()
+            && !(self.settings.planner.replacement.enabled
+                && self.scene.pods_on(&story.node.name).any(|it| !it.is_node_bound()))
         {
             "is marked as unneeded, and stays"
         } else if self.is_idle(story, group) {

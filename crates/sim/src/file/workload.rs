@@ -1,6 +1,6 @@
 //! Workloads: the pod that a controller makes, how many of them, and how they behave.
 
-use windlass_model::{Controller, DaemonSet, Job, Kind, OwnerKind};
+use windlass_model::{Controller, DaemonSet, Job, Kind, OwnerKind, names};
 use windlass_objects::pod_from_template;
 
 use super::{
@@ -133,7 +133,14 @@ fn describe(mut workload: Workload, manifest: &Field<'_>) -> Result<Workload> {
 }
 
 fn check_annotations(holder: &Field<'_>) -> Result<()> {
-    const KNOWN: [&str; 4] = [RUN_TIME, READY_AFTER, STOP_AFTER, windlass_model::names::SURGE];
+    const KNOWN: [&str; 6] = [
+        RUN_TIME,
+        READY_AFTER,
+        STOP_AFTER,
+        names::SURGE,
+        names::EVICTION_COST,
+        names::ACCEPTS_SPOT,
+    ];
     let Some(annotations) = holder.find(&["metadata", "annotations"]) else { return Ok(()) };
     let mut keys = annotations.node.entries().iter().map(|(key, _)| key.as_ref());
     match keys.find(|key| key.starts_with("windlass/") && !KNOWN.contains(key)) {

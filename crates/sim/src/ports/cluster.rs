@@ -139,6 +139,21 @@ impl Cluster for Connection {
         }
     }
 
+    async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ClusterError> {
+        self.request(read("api_reads"), |_| Ok(())).await?;
+        let (pod, node) = (pod.clone(), node.cloned());
+        let update = move |world: &mut World| {
+            world.edit_pod(&pod.key, |it| {
+                if it.uid == pod.uid && it.node.is_none() && it.nominated_node == pod.nominated_node
+                {
+                    it.nominated_node = node;
+                }
+            });
+            Ok(())
+        };
+        self.request(write("nominations", Vec::new()), update).await
+    }
+
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ClusterError> {
         let call = write("eviction_calls", vec![Fact::EvictionSent(pod.key.clone())]);
         let pod = pod.clone();

@@ -11,8 +11,6 @@ use windlass_model::{
 use super::{World, pods::Cause};
 use crate::{Boot, Fact, Source};
 
-const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
-
 /// What an instance will be once it has started.
 pub(super) struct Machine {
     pub node: Node,
@@ -88,7 +86,7 @@ impl World {
     /// Stores a Node with the taints that the control plane derives from its state.
     pub(super) fn put_node(&mut self, mut node: Node) {
         let derived = [
-            (NOT_READY_TAINT, !node.conditions.ready),
+            (names::NOT_READY_TAINT, !node.conditions.ready),
             (names::UNSCHEDULABLE_TAINT, node.marks.cordoned),
         ];
         for (key, wanted) in derived {
@@ -99,7 +97,11 @@ impl World {
             }
         }
         let node = Arc::new(node);
-        if self.cluster.nodes.get(&node.name) != Some(&node) {
+        let is_open =
+            |it: &Node| !it.marks.is_held() && it.marks.taint(names::NOT_READY_TAINT).is_none();
+        let known = self.cluster.nodes.get(&node.name);
+        self.has_new_room |= known.is_none_or(|it| !is_open(it) && is_open(&node));
+        if known != Some(&node) {
             self.record(Fact::Node(node.clone()));
             self.put(Object::Node(node));
             self.workloads.nodes_changed();

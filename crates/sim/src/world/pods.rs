@@ -95,7 +95,7 @@ impl World {
         self.stir();
     }
 
-    pub(super) fn edit_pod(&mut self, key: &PodKey, edit: impl FnOnce(&mut Pod)) {
+    pub fn edit_pod(&mut self, key: &PodKey, edit: impl FnOnce(&mut Pod)) {
         if let Some(mut pod) = self.cluster.pod(key).map(|pod| Pod::clone(pod)) {
             edit(&mut pod);
             self.put_pod(Arc::new(pod));
@@ -197,6 +197,7 @@ impl World {
         if pod.node.is_none() && !pod.is_node_bound() {
             self.tally.abandoned_waits.push(self.now - state.created);
         }
+        self.has_new_room |= pod.node.is_some();
         self.record(Fact::PodGone(key.clone()));
         self.workloads.leave(&pod);
         self.sync_job_soon(&pod);

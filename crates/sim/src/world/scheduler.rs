@@ -42,7 +42,14 @@ fn alike(one: &Pod, other: &Pod) -> bool {
 
 impl World {
     pub(super) fn schedule(&mut self) {
-        let queue = self.queue();
+        let mut queue = self.queue();
+        // A pod that has failed is tried again only when there may be new room. Until then it keeps
+        // a nomination that someone else has given it.
+        if !std::mem::take(&mut self.has_new_room) {
+            let is_held =
+                |name: &Sym| self.cluster.nodes.get(name).is_some_and(|it| it.marks.is_held());
+            queue.retain(|pod| !pod.nominated_node.as_ref().is_some_and(is_held));
+        }
         if queue.is_empty() {
             return;
         }

@@ -74,6 +74,5 @@ fn a_snapshot_gets_the_note_too() {
     let mut snapshot = windlass_sim::Snapshot::new(Default::default(), None, &[], &[]);
     snapshot.add(windlass_model::Kind::Pod, pod);
     let text = snapshot.into_text();
-    assert!(!text.contains("preemptionPolicy"), "{text}");
     assert!(read(text).notes.concat().ends_with("not simulated: runtimeClassName"));
 }

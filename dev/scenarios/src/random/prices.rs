@@ -39,6 +39,8 @@ impl Dice {
             _ => {}
         }
         settings.planner.replacement = ReplacementSettings {
+            eviction_cost: 0.002,
+            payback_time: seconds(7200),
             enabled: self.one_in(2),
             min_saving: self.pick(&[0.01, 0.1, 0.3]),
             min_node_age: seconds(self.pick(&[0, 60, 240])),

@@ -11,10 +11,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, value_parser};
 use serde_json::json;
-use windlass_testbed::{Client, Kubelet, Workload};
+use windlass_testbed::{Client, Group, Kubelet, Workload};
 
 use measure::Figures;
 
+const GROUP: &str = "workers";
 const POD_START: Duration = Duration::from_secs(5);
 const POD_EXIT: Duration = Duration::from_secs(2);
 const SERVICES: usize = 10;
@@ -74,11 +75,12 @@ fn roll(contender: &impl Contender, options: &Options) -> Result<Figures> {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let (nodes, boot) = (usize::from(options.nodes), Duration::from_secs(options.boot));
-    let ours = roll(&windlass::Windlass::start(nodes, boot)?, &options)?;
+    let (nodes, boot_delay) = (usize::from(options.nodes), Duration::from_secs(options.boot));
+    let group = Group { boot_delay, ..Group::new(GROUP, 0, nodes * 2).sized(nodes) };
+    let ours = roll(&windlass::Windlass::start(group.clone())?, &options)?;
     println!("{}\n| windlass {ours}", Figures::HEADER);
     if let (Some(binary), Some(source)) = (&options.karpenter, &options.karpenter_source) {
-        let peer = karpenter::Karpenter::start(binary, source, nodes, boot)?;
+        let peer = karpenter::start(binary, source, group)?;
         println!("| Karpenter {}", roll(&peer, &options)?);
     }
     Ok(())

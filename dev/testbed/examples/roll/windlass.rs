@@ -1,13 +1,9 @@
 //! windlass at its defaults, on the testbed's AWS.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use windlass_testbed::{Autoscaler, Client, Group, Kubelet, Testbed};
 
-use crate::Contender;
-
-const GROUP: &str = "workers";
+use crate::{Contender, GROUP};
 
 pub struct Windlass {
     autoscaler: Autoscaler,
@@ -15,8 +11,7 @@ pub struct Windlass {
 }
 
 impl Windlass {
-    pub fn start(nodes: usize, boot_delay: Duration) -> Result<Self> {
-        let group = Group { boot_delay, ..Group::new(GROUP, 0, nodes * 2).sized(nodes) };
+    pub fn start(group: Group) -> Result<Self> {
         let bed = Testbed::start(&[group])?;
         let mut autoscaler =
             bed.autoscaler(&["--replace-outdated-nodes", "--scan-interval=10s"])?;

@@ -15,7 +15,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use self::objects::GPU;
-pub(crate) use self::objects::is_starting;
+pub(crate) use self::objects::{NOT_READY, is_starting};
 use self::pods::Pods;
 use crate::client::Client;
 use crate::json::{is_ready, name_of};
@@ -29,6 +29,8 @@ const TICK: Duration = Duration::from_millis(250);
 pub enum Step {
     /// An instance registers its Node.
     Boot,
+    /// A registered Node turns Ready.
+    Ready,
     /// A Ready Node advertises its GPUs.
     DevicePlugin,
     /// A bound pod turns ready.
@@ -41,10 +43,23 @@ pub enum Step {
 struct Shared {
     held: BTreeSet<Step>,
     delays: BTreeMap<Step, Duration>,
+    /// The least and the most time that a Node stays unready, and when each is due.
+    ready_times: [Duration; 2],
+    due: BTreeMap<String, Instant>,
     /// The Nodes whose kubelet is down.
     dead: BTreeSet<String>,
     lost_pods: BTreeSet<String>,
     last_error: Option<String>,
+}
+
+impl Shared {
+    fn may_turn_ready(&mut self, node: &str) -> bool {
+        // The golden ratio spreads the nodes evenly over the span, in no order.
+        let ([least, most], share) = (self.ready_times, (self.due.len() as f64 * 0.618).fract());
+        let due = Instant::now() + least + (most - least).mul_f64(share);
+        *self.due.entry(node.to_owned()).or_insert(due) <= Instant::now()
+            && !self.held.contains(&Step::Ready)
+    }
 }
 
 pub struct Kubelet {
@@ -67,15 +82,18 @@ impl Kubelet {
         Self::run(client, shared, move || machines.tick())
     }
 
-    /// For Nodes that another program makes and deletes. They turn Ready as soon as they appear.
+    /// For Nodes that another program makes and deletes.
     pub fn for_any_node(client: &Client) -> Self {
         let (shared, api) = (Arc::<Mutex<Shared>>::default(), client.clone());
         let mut pods = Pods::new(client.clone(), shared.clone());
-        Self::run(client.clone(), shared, move || {
+        Self::run(client.clone(), shared.clone(), move || {
             let nodes = api.list("/api/v1/nodes")?;
-            for node in nodes.iter().filter(|it| !is_ready(it)) {
-                let path = format!("/api/v1/nodes/{}/status", name_of(node));
-                api.patch(&path, &objects::readiness("True"))?;
+            for node in nodes.iter().filter(|it| !is_ready(it) || is_starting(it)) {
+                if lock(&shared).may_turn_ready(&name_of(node)) {
+                    let path = format!("/api/v1/nodes/{}", name_of(node));
+                    let node = api.patch(&format!("{path}/status"), &objects::readiness("True"))?;
+                    api.patch(&path, &objects::started(&node, json!({})))?;
+                }
             }
             pods.tick(|name| nodes.iter().any(|it| it["metadata"]["name"] == name))
         })
@@ -105,6 +123,11 @@ impl Kubelet {
 
     pub fn release(&self, step: Step) {
         lock(&self.shared).held.remove(&step);
+    }
+
+    /// The least and the most time from a Node's registration until it is Ready.
+    pub fn set_ready_times(&self, times: [Duration; 2]) {
+        lock(&self.shared).ready_times = times;
     }
 
     /// How long each pod takes to turn ready, and to exit. Both are zero at first.
@@ -189,7 +212,11 @@ impl<P: Provider> Machines<P> {
         let name = name_of(node);
         let (path, status_path) =
             (format!("/api/v1/nodes/{name}"), format!("/api/v1/nodes/{name}/status"));
+        let labels = json!({host.csi_zone_label: host.zone});
         if !is_ready(node) {
+            if !lock(&self.shared).may_turn_ready(&name) {
+                return Ok(());
+            }
             // An earlier tick may have got this far, so a refusal is fine.
             self.client.send(
                 Method::POST,
@@ -197,9 +224,9 @@ impl<P: Provider> Machines<P> {
                 Some(&objects::csi_node(&name, host)),
             )?;
             let node = self.client.patch(&status_path, &objects::readiness("True"))?;
-            self.client.patch(&path, &objects::started(&node, host))?;
+            self.client.patch(&path, &objects::started(&node, labels))?;
         } else if is_starting(node) {
-            self.client.patch(&path, &objects::started(node, host))?;
+            self.client.patch(&path, &objects::started(node, labels))?;
         } else if host.group.machine.gpus > 0
             && node["status"]["capacity"][GPU].is_null()
             && self.allows(Step::DevicePlugin)

@@ -7,7 +7,7 @@ use crate::json::{items, merge};
 use crate::provider::Host;
 
 pub(super) const GPU: &str = "nvidia.com/gpu";
-const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// The Node as it registers: not yet Ready, and without what its CSI driver and device plugin add.
 pub(super) fn node(instance: &str, host: &Host) -> Value {
@@ -23,9 +23,7 @@ pub(super) fn node(instance: &str, host: &Host) -> Value {
     merge(&mut labels, json!(group.boot_labels));
     let mut taints = group.boot_taints.clone();
     taints.push(json!({"key": NOT_READY, "effect": "NoSchedule"}));
-    // The kernel keeps a part of the advertised memory, and the kubelet reserves more.
-    let (millicores, mebibytes) = (group.machine.cpus * 1000, group.machine.memory_gib * 975);
-    let resources = |millicores: u32, mebibytes: u32, disk: &str| {
+    let resources = |(millicores, mebibytes): (u32, u32), disk: &str| {
         let (cpu, memory) = (format!("{millicores}m"), format!("{mebibytes}Mi"));
         let mut resources =
             json!({"cpu": cpu, "memory": memory, "ephemeral-storage": disk, "pods": "110"});
@@ -38,8 +36,8 @@ pub(super) fn node(instance: &str, host: &Host) -> Value {
         "metadata": {"name": instance, "labels": labels},
         "spec": {"providerID": host.provider_id, "taints": taints},
         "status": {
-            "capacity": resources(millicores, mebibytes, "100Gi"),
-            "allocatable": resources(millicores - 60 - 5 * group.machine.cpus, mebibytes - 700, "89Gi"),
+            "capacity": resources(group.machine.capacity(), "100Gi"),
+            "allocatable": resources(group.machine.allocatable(), "89Gi"),
             "conditions": [ready_condition("False")],
         },
     })
@@ -56,11 +54,11 @@ pub(crate) fn is_starting(node: &Value) -> bool {
 
 /// The patch that opens a Node to pods. It carries the version, so that it cannot undo a taint of
 /// the autoscaler's.
-pub(super) fn started(node: &Value, host: &Host) -> Value {
+pub(super) fn started(node: &Value, labels: Value) -> Value {
     let taints: Vec<_> =
         items(&node["spec"]["taints"]).filter(|taint| taint["key"] != NOT_READY).collect();
     json!({
-        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"], "labels": {host.csi_zone_label: host.zone}},
+        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"], "labels": labels},
         "spec": {"taints": taints},
     })
 }

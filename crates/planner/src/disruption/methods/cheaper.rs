@@ -1,17 +1,22 @@
 //! `--replace-nodes`: swaps nodes for cheaper ones, or only reports what that would save.
 
 mod gates;
+mod harm;
 mod search;
 mod seeds;
 mod trial;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 use seeds::FailedSearchCache;
 use serde::{Deserialize, Serialize};
-use windlass_model::{OrderedSet, Sym};
-use windlass_plan::{Cost, OldNode, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
+use windlass_model::{OrderedMap, OrderedSet, Sym};
+use windlass_plan::{Cost, NoSwap, OldNode, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
 
 use super::{Method, Proposals};
 use crate::{
@@ -45,9 +50,18 @@ pub(in crate::disruption) struct Cheaper {
     cancellations: FxHashMap<Sym, (Moment, u32)>,
     /// When each swap of the last hour ended, and its number of old nodes.
     ended: VecDeque<(Moment, u32)>,
+    /// When a drain last had pods of each workload.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    moved: BTreeMap<String, Moment>,
     /// Of the last search.
     #[serde(skip)]
     proposals: Vec<Arc<Swap>>,
+    #[serde(skip)]
+    pub no_swaps: Arc<OrderedMap<Sym, NoSwap>>,
+    /// New pods are kept off these: their own pods fit elsewhere and are not worth evicting, or their
+    /// room is for pods that cannot run on spot.
+    #[serde(skip)]
+    emptying: Vec<Sym>,
     #[serde(skip)]
     last_search: Option<LastSearch>,
     #[serde(skip)]
@@ -75,6 +89,7 @@ impl Method for Cheaper {
         let (pass, now, busy) = (scene.pass, scene.pass.timers.now, scene.expected.is_unsettled);
         self.ended.retain(|(at, _)| now.since(*at) < HOUR);
         self.cancellations.retain(|_, (at, _)| now.since(*at) < LONG_REST);
+        self.note_moves(pass, under_way);
         let is_in_service =
             |node: &OldNode| pass.node(&node.name).is_some_and(|it| it.state == NodeState::Ready);
         self.proposals.retain(|it| it.old.iter().all(is_in_service));
@@ -85,7 +100,7 @@ impl Method for Cheaper {
         let spares = spares.map(|it| it.name().clone()).collect();
         let is_due = |it: &Arc<Swap>| self.wait(scene, under_way, it, 0) == SwapWait::Due;
         if !self.is_time_to_search(pass, &spares, busy) && !self.proposals.iter().any(is_due) {
-            return Proposals::default();
+            return Proposals { shunned: self.shunned(pass), ..Proposals::default() };
         }
 
         let world = sandbox.fresh();
@@ -107,7 +122,7 @@ impl Method for Cheaper {
             });
             swaps.push(swap);
         }
-        Proposals { swaps, ..Proposals::default() }
+        Proposals { swaps, shunned: self.shunned(pass), ..Proposals::default() }
     }
 
     fn objection(
@@ -131,6 +146,8 @@ impl Method for Cheaper {
         // Once pods have moved, stopping would leave both old and new nodes to be paid for.
         let is_whole = disruption.waiting().count() == swap.old.len();
         let is_comparable = after.estimated == before.estimated && !pass.prices_loading;
+        // A node that is paid for may well have the higher price.
+        let is_comparable = is_comparable && !pass.tariff.has_commitments();
         (is_whole && is_comparable && after.per_hour > before.per_hour + 1e-9)
             .then_some(SwapEnd::Dearer)
     }
@@ -183,6 +200,23 @@ impl Cheaper {
 
     pub fn was_cut_short(&self) -> bool {
         self.last_search.as_ref().is_some_and(|it| it.cut_short)
+    }
+
+    fn note_moves(&mut self, pass: &Pass, under_way: &Disruptions) {
+        let (now, settings) = (pass.timers.now, &pass.settings.replacement);
+        self.moved.retain(|_, at| now.since(*at) < settings.min_node_age);
+        let pods = under_way.removals().filter(|_| settings.enabled).flat_map(|it| &it.pods);
+        for workload in pods.filter_map(|pod| harm::workload(pod)) {
+            self.moved.entry(workload).or_insert(now.moment);
+        }
+    }
+
+    /// The nodes that had best empty by themselves, as their pods come and go.
+    fn shunned(&self, pass: &Pass) -> Vec<usize> {
+        let needless = self.proposals.iter().filter(|it| it.new.is_empty() && it.spare.is_empty());
+        let names = needless.flat_map(|it| &it.old).map(|it| &it.name).chain(&self.emptying);
+        let is_on = pass.settings.replacement.enabled && pass.pause == windlass_model::Pause::None;
+        names.filter(|_| is_on).filter_map(|it| pass.node_index(it)).collect()
     }
 
     fn is_resting(&self, pass: &Pass, node: &Sym) -> bool {

@@ -62,6 +62,13 @@ impl Cheaper {
         if let Some(left) = pass.timers.alarm_in(old().map(|it| youth(pass, it.node)).max()?) {
             return Some(SwapWait::TooYoung { left });
         }
+        let pods = old().flat_map(|it| pass.tenants(it)).filter(|_| !self.moved.is_empty());
+        let moved = pods.filter_map(|pod| self.moved.get_key_value(&super::harm::workload(pod)?));
+        if let Some((workload, at)) = moved.max_by_key(|(_, at)| **at)
+            && let Some(left) = pass.timers.left(*at, pass.settings.replacement.min_node_age)
+        {
+            return Some(SwapWait::JustMoved { workload: workload.clone(), left });
+        }
         // Spare nodes would be gone by then.
         let old = old().filter(|_| swap.spare.is_empty());
         let left =

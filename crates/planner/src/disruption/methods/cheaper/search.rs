@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use windlass_fit::{NodeId, World};
 use windlass_model::{Interned, OrderedMap, OrderedSet, PodShape};
 use windlass_plan::{
-    Blocker, Cost, DisruptionReason, Effort, OldNode, StepBudget, Swap, UnremovableReason,
+    Blocker, Cost, DisruptionReason, Effort, NoSwap, OldNode, StepBudget, Swap, UnremovableReason,
 };
 
 use super::{
-    Cheaper, gates,
+    Cheaper, gates, harm,
     seeds::{self, FailedSearchCache},
     trial::{Standing, Trial, least_cost, price},
 };
@@ -52,6 +52,8 @@ pub(super) struct Search<'a, 'w> {
     /// Nodes that an earlier swap moves pods to.
     hosts: OrderedSet<NodeId>,
     node_budgets: NodeBudgets<'a>,
+    /// Each group's size after the removals and swaps so far.
+    sizes: Vec<u32>,
 }
 
 /// The unneeded nodes, but for zero-or-max groups that cannot go.
@@ -59,6 +61,13 @@ fn going<'c, 'a>(pass: &Pass, unneeded: &'c [Candidate<'a>]) -> Vec<&'c Candidat
     let can_go = |unit: &Vec<usize>| !candidates::is_stuck(pass, unneeded, unit);
     let units = candidates::units(pass, unneeded).into_iter().filter(can_go);
     units.flatten().map(|at| &unneeded[at]).collect()
+}
+
+/// Whether a group has launched no node since its last failure.
+fn is_doubted(pass: &Pass, group: usize) -> bool {
+    let facts = &pass.inventory.groups[group];
+    let mut launched = facts.nodes.iter().map(|at| pass.inventory.nodes[*at].first_seen);
+    facts.launches.last_failure.is_some_and(|failed| launched.all(|at| at <= failed.moment))
 }
 
 impl Cheaper {
@@ -71,7 +80,9 @@ impl Cheaper {
         world: &mut World,
     ) -> (Vec<Swap>, bool) {
         let pass = scene.pass;
-        let seeds = seeds::in_order(pass, world, self, survey);
+        let mut reasons = OrderedMap::default();
+        let seeds = seeds::in_order(pass, world, self, survey, &mut reasons);
+        self.emptying.clear();
         let (mut swaps, mut in_vain, mut cut_short) = (Vec::new(), Vec::new(), false);
         // Timers run on only for nodes that nothing but a passing hindrance holds.
         let mut eligible: OrderedSet<_> = seeds.iter().copied().collect();
@@ -88,15 +99,46 @@ impl Cheaper {
                 if cut_short {
                     break;
                 }
-                match candidates::at_any_utilization(scene, index) {
-                    Ok(it) if it.lingering().is_none() => {
-                        swaps.extend(search.grow(it, &mut in_vain, &mut self.failed_searches))
+                let reason = match candidates::at_any_utilization(scene, index) {
+                    Ok(it) if it.lingering().is_some() => continue,
+                    Ok(it) => match harm::objection(pass, search.simulation.stage(), &it) {
+                        None => match search.grow(it, &mut in_vain, &mut self.failed_searches) {
+                            Ok(swap) => {
+                                swaps.push(swap);
+                                continue;
+                            }
+                            Err(reason) => reason,
+                        },
+                        Some(reason) => {
+                            eligible.swap_remove(&index);
+                            reason
+                        }
+                    },
+                    Err(keep) => {
+                        if !matches!(
+                            keep,
+                            UnremovableReason::Blocked { blocker: Blocker::Pdb(_), .. }
+                        ) {
+                            eligible.swap_remove(&index);
+                        }
+                        NoSwap::Held(keep)
                     }
-                    Ok(_) | Err(UnremovableReason::Blocked { blocker: Blocker::Pdb(_), .. }) => {}
-                    Err(_) => drop(eligible.swap_remove(&index)),
+                };
+                reasons.insert(pass.inventory.nodes[index].node.name.clone(), reason);
+            }
+            for node in in_vain.iter().filter(|_| pass.settings.replacement.enabled) {
+                let is_dear =
+                    matches!(reasons.get(node.name()), Some(NoSwap::EvictionsCostMore(..)));
+                if is_dear
+                    && !step_budget.is_over(search.simulation.world())
+                    && search.could_empty(node)
+                {
+                    self.emptying.push(node.name().clone());
                 }
             }
         }
+        self.no_swaps = reasons.into();
+        self.emptying.extend(harm::on_demand_hosts(pass));
         self.since.retain(|name, _| pass.node_index(name).is_some_and(|at| eligible.contains(&at)));
         for candidate in &in_vain {
             self.since.remove(candidate.name());
@@ -138,6 +180,12 @@ impl<'a, 'w> Search<'a, 'w> {
             under_way.list.iter().flat_map(|it| &it.nodes).map(|it| &it.node.name),
         );
         job_losses.add(pass.cluster, unneeded.iter().map(|it| it.name()));
+        let mut sizes = Vec::from_iter(pass.inventory.groups.iter().map(|it| it.desired));
+        let leaving = under_way.list.iter().flat_map(|it| &it.nodes);
+        let leaving = leaving.filter_map(|it| pass.group_index(&it.node.group));
+        for group in leaving.chain(unneeded.iter().map(|it| it.group)) {
+            sizes[group] = sizes[group].saturating_sub(1);
+        }
         let mut spares: Vec<_> = unneeded.iter().copied().filter(|it| it.is_spare()).collect();
         spares.retain(|it| !pass.inventory.groups[it.group].group.options.zero_or_max);
         spares.sort_by_key(|it| Reverse(it.facts.node.created));
@@ -161,6 +209,7 @@ impl<'a, 'w> Search<'a, 'w> {
             spares,
             hosts: OrderedSet::default(),
             node_budgets: NodeBudgets::new(pass, under_way),
+            sizes,
         }
     }
 
@@ -193,13 +242,25 @@ impl<'a, 'w> Search<'a, 'w> {
         }
     }
 
+    /// Whether the other nodes hold its pods, after all the swaps and the nodes that were asked before.
+    fn could_empty(&mut self, node: &Candidate) -> bool {
+        let is_free = !self.hosts.contains(&node.facts.id)
+            && self.shrink_limits.check(self.pass, node).is_ok();
+        let Some(homes) = is_free.then(|| self.simulation.swap(&[node], &[]).ok()).flatten() else {
+            return false;
+        };
+        self.shrink_limits.take(self.pass, node.facts);
+        self.hosts.extend(homes);
+        true
+    }
+
     /// Tries a node alone, and then with more and more of those that were last tried `in_vain`.
     fn grow<'c>(
         &mut self,
         seed: Candidate<'c>,
         in_vain: &mut Vec<Candidate<'c>>,
         failed_searches: &mut FailedSearchCache,
-    ) -> Option<Swap> {
+    ) -> Result<Swap, NoSwap> {
         let pass = self.pass;
         let budget = self
             .node_budgets
@@ -210,6 +271,10 @@ impl<'a, 'w> Search<'a, 'w> {
             (&seed.facts.node.name, self.simulation.world().free(seed.facts.id).clone());
         let shops = !failed_searches.still_is(pass, name, &free);
         let (mut old, mut shrink_limits, mut swap) = (Vec::new(), self.shrink_limits.clone(), None);
+        let mut reason = match shrink_limits.check(pass, &seed) {
+            Err(keep) => NoSwap::Held(keep),
+            Ok(()) => NoSwap::Host,
+        };
         let partners = in_vain.iter().rev().filter(|it| Standing::of(pass, it.group) == standing);
         for candidate in [&seed].into_iter().chain(partners.take(2 * most as usize)) {
             let names = old.iter().chain([&candidate]).map(|it: &&Candidate| it.name());
@@ -221,8 +286,11 @@ impl<'a, 'w> Search<'a, 'w> {
             }
             shrink_limits.take(pass, candidate.facts);
             old.push(candidate);
-            let before = old.iter().map(|it| Cost::of(price(pass, it.group), 1)).sum();
-            swap = self.best(&Trial { old: &old, before, standing }, shops);
+            let trial = Trial::new(pass, &old, &self.sizes);
+            if old.len() == 1 {
+                reason = trial.shortfall(pass);
+            }
+            swap = self.best(&trial, shops);
             if swap.is_some() || old.len() == most as usize {
                 break;
             }
@@ -240,7 +308,7 @@ impl<'a, 'w> Search<'a, 'w> {
                 in_vain.push(seed);
             }
         }
-        swap
+        swap.ok_or(reason)
     }
 
     /// Room that is there already, or else spare nodes, or else new ones of the highest priority.
@@ -252,6 +320,7 @@ impl<'a, 'w> Search<'a, 'w> {
         let admitted = |group: usize| {
             let mut pods = trial.old.iter().flat_map(|it| &it.movers);
             trial.standing.admits(Standing::of(pass, group))
+                && !(trial.stays_off_spot && pass.tariff.is_spot[group])
                 && !pods.any(|pod| guards[group].has_refused(&pod.shape))
         };
         let spares: Vec<_> = self.spares.iter().copied().filter(|it| admitted(it.group)).collect();
@@ -259,16 +328,27 @@ impl<'a, 'w> Search<'a, 'w> {
         if let Some(swap) = one.or_else(|| self.with_several(trial, spares)) {
             return Some(swap);
         }
-        let mut sellers: Vec<_> =
-            self.sellers.iter().copied().filter(|it| shops && admitted(*it)).collect();
+        // A pod would gain nothing by a move to a new node of its own group.
+        let is_other = |group: usize| trial.old.iter().all(|it| it.group != group);
+        let mut sellers: Vec<_> = self
+            .sellers
+            .iter()
+            .copied()
+            .filter(|it| shops && admitted(*it) && is_other(*it))
+            .collect();
         sellers.sort_by_key(|group| Reverse(pass.ranks[*group]));
         sellers.chunk_by(|a, b| pass.ranks[*a] == pass.ranks[*b]).find_map(|tier| {
+            // A group that may still be sold out is tried alone, so that nothing is bought in vain.
+            let (doubted, sound): (Vec<_>, Vec<_>) =
+                tier.iter().partition(|it| is_doubted(pass, **it));
             let mut tried = Vec::new();
-            let mix = [true, false].into_iter().find_map(|use_room| {
-                let new = self.shop(trial, tier, use_room).filter(|new| *new != tried)?;
-                tried.clone_from(&new);
-                self.simulate(trial, &new, &[])
-            });
+            let ways = doubted.chunks(1).chain([&sound[..]]).filter(|it| !it.is_empty());
+            let mix =
+                ways.flat_map(|it| [(it, true), (it, false)]).find_map(|(groups, use_room)| {
+                    let new = self.shop(trial, groups, use_room).filter(|new| *new != tried)?;
+                    tried.clone_from(&new);
+                    self.simulate(trial, &new, &[])
+                });
             // The scheduler may divide pods badly among several nodes, but not on one.
             mix.or_else(|| self.simulate(trial, &[trial.cheapest_single(pass, tier)?], &[]))
         })
@@ -302,7 +382,7 @@ impl<'a, 'w> Search<'a, 'w> {
         self.simulation.without(trial.old, use_room, |world, mut runs| {
             let mut new = Vec::new();
             while !runs.is_empty() {
-                if least_cost(pass, groups, &runs) > most {
+                if !pass.tariff.has_commitments() && least_cost(pass, groups, &runs) > most {
                     return None;
                 }
                 let mix = order.fill(world, &mut growth_limits, &mut runs);
@@ -321,10 +401,13 @@ impl<'a, 'w> Search<'a, 'w> {
     fn simulate(&mut self, trial: &Trial, new: &[usize], spares: &[&Candidate]) -> Option<Swap> {
         let pass = self.pass;
         let groups = new.iter().copied().chain(spares.iter().map(|it| it.group));
-        let after: Cost = groups.clone().map(|group| Cost::of(price(pass, group), 1)).sum();
+        let mut after: Cost = groups.clone().map(|group| Cost::of(price(pass, group), 1)).sum();
+        let covered = trial.covered(pass, &Vec::from_iter(groups.clone()));
+        after.per_hour = (after.per_hour - covered).max(0.0);
         let rank =
             groups.clone().map(|group| pass.ranks[group]).min().unwrap_or(trial.standing.rank);
-        if groups.map(|group| trial.price_of(pass, group)).sum::<f64>() > trial.most(pass, rank) {
+        let weighed: f64 = groups.clone().map(|group| trial.price_of(pass, group)).sum();
+        if weighed - covered > trial.most(pass, rank) {
             return None;
         }
         let (world, mut growth_limits) = (self.simulation.stage(), self.growth_limits.clone());
@@ -347,6 +430,8 @@ impl<'a, 'w> Search<'a, 'w> {
         };
         self.growth_limits = growth_limits;
         self.hosts.extend(used);
+        self.sizes.clone_from(&trial.sizes);
+        groups.for_each(|group| self.sizes[group] += 1);
         self.spares.retain(|it| !fresh.contains(&it.facts.id));
         let old = |it: &&Candidate| OldNode {
             name: it.name().clone(),

@@ -4,8 +4,8 @@ use std::{cmp::Reverse, time::Duration};
 
 use rustc_hash::FxHashMap;
 use windlass_fit::World;
-use windlass_model::{Price, Resources, Sym};
-use windlass_plan::{UnremovableReason, worth};
+use windlass_model::{OrderedMap, Price, Resources, Sym};
+use windlass_plan::{NoSwap, UnremovableReason, worth};
 
 use super::{Cheaper, gates};
 use crate::{
@@ -52,8 +52,15 @@ impl FailedSearchCache {
     }
 }
 
-/// The nodes that scale-down keeps only for their pods' sake, in the order to try them.
-pub(super) fn in_order(pass: &Pass, world: &World, state: &Cheaper, survey: &Survey) -> Vec<usize> {
+/// The nodes that scale-down keeps only for their pods' sake, in the order to try them. The others
+/// that it keeps get their reason.
+pub(super) fn in_order(
+    pass: &Pass,
+    world: &World,
+    state: &Cheaper,
+    survey: &Survey,
+    reasons: &mut OrderedMap<Sym, NoSwap>,
+) -> Vec<usize> {
     let rate = |(node_template, price): (&Result<NodeTemplate, _>, &Option<Price>)| {
         Some(price.as_ref()?.per_hour / worth(&node_template.as_ref().ok()?.zone_templates[0].free))
     };
@@ -63,20 +70,24 @@ pub(super) fn in_order(pass: &Pass, world: &World, state: &Cheaper, survey: &Sur
 
     let take_turns = state.was_cut_short();
     let seed = |(index, facts): (usize, &NodeFacts)| {
-        match survey.stays[index].as_ref()? {
-            // A threshold of zero is how operators keep pods from being moved.
-            UnremovableReason::Busy { threshold, .. } if *threshold > 0.0 => {}
-            keep if keep.is_lack_of_room() => {}
-            UnremovableReason::Buffer(_) => {}
-            _ => return None,
-        }
         let (node, (group, _)) = (facts.node, facts.member?);
-        let options = &pass.inventory.groups[group].group.options;
-        if facts.state != NodeState::Ready
-            || node.marks.cordoned
-            || options.zero_or_max
-            || state.is_resting(pass, &node.name)
+        let is_whole = pass.inventory.groups[group].group.options.zero_or_max;
+        let reason = match survey.stays[index].as_ref()? {
+            UnremovableReason::Busy { threshold, .. } if *threshold <= 0.0 => {
+                Some(NoSwap::NeverMoved)
+            }
+            UnremovableReason::Busy { .. } | UnremovableReason::Buffer(_) => None,
+            keep if keep.is_lack_of_room() => None,
+            // What keeps it from scale-down says it all.
+            _ => return None,
+        };
+        let is_odd = facts.state != NodeState::Ready || node.marks.cordoned || is_whole;
+        let is_resting = state.is_resting(pass, &node.name);
+        if let Some(reason) = reason
+            .or(is_odd.then_some(NoSwap::OutOfScope))
+            .or(is_resting.then_some(NoSwap::Resting))
         {
+            reasons.insert(node.name.clone(), reason);
             return None;
         }
         let used = worth(&node.allocatable) - worth(world.free(facts.id));

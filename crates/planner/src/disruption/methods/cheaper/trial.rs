@@ -1,8 +1,9 @@
 //! Some old nodes, and what may take their place at which cost.
 
 use windlass_model::{Price, PriceSource, Resources};
-use windlass_plan::{Cost, worth};
+use windlass_plan::{Cost, NoSwap, worth};
 
+use super::harm;
 use crate::{
     disruption::candidates::Candidate,
     mix::may_balance,
@@ -21,8 +22,16 @@ pub(super) struct Standing {
 /// The old nodes of one trial.
 pub(super) struct Trial<'c, 'a> {
     pub old: &'c [&'c Candidate<'a>],
+    /// What their going would save.
     pub before: Cost,
+    /// The same with the risk of reclaims.
+    weighed: f64,
+    /// The saving that pays for their evictions.
+    toll: f64,
     pub standing: Standing,
+    pub stays_off_spot: bool,
+    /// Each group's size without them.
+    pub sizes: Vec<u32>,
 }
 
 impl Standing {
@@ -36,7 +45,41 @@ impl Standing {
     }
 }
 
-impl Trial<'_, '_> {
+impl<'c, 'a> Trial<'c, 'a> {
+    pub fn new(pass: &Pass, old: &'c [&'c Candidate<'a>], sizes: &[u32]) -> Self {
+        let (groups, mut sizes) = (Vec::from_iter(old.iter().map(|it| it.group)), sizes.to_vec());
+        groups.iter().for_each(|it| sizes[*it] = sizes[*it].saturating_sub(1));
+        let covered = pass.tariff.covered(&|it| sizes[it], &groups);
+        let listed: Cost = groups.iter().map(|it| Cost::of(price(pass, *it), 1)).sum();
+        Self {
+            old,
+            before: Cost { per_hour: (listed.per_hour - covered).max(0.0), ..listed },
+            weighed: groups.iter().map(|it| pass.tariff.weighed(*it)).sum::<f64>() - covered,
+            toll: old.iter().map(|it| harm::toll(pass, it)).sum(),
+            standing: Standing::of(pass, groups[0]),
+            stays_off_spot: old.iter().any(|it| harm::fragile_pod(pass, it).is_some()),
+            sizes,
+        }
+    }
+
+    /// How much of the price of these nodes in its place is paid already.
+    pub fn covered(&self, pass: &Pass, groups: &[usize]) -> f64 {
+        pass.tariff.covered(&|it| self.sizes[it], groups)
+    }
+
+    /// The reason to give if no swap is found.
+    pub fn shortfall(&self, pass: &Pass) -> NoSwap {
+        let least = self.before.per_hour * pass.settings.replacement.min_saving;
+        let cost = |per_hour| Cost { per_hour, ..self.before };
+        match self.old.iter().find_map(|it| harm::fragile_pod(pass, it)) {
+            Some(pod) if pass.tariff.is_spot.contains(&true) => NoSwap::OffSpot(pod.key.clone()),
+            _ if self.toll > least => {
+                NoSwap::EvictionsCostMore(cost(self.toll), self.old[0].evictions().count() as u32)
+            }
+            _ => NoSwap::NoSaving(cost(least)),
+        }
+    }
+
     /// The cheapest of these groups of which one node has room for all its pods.
     pub fn cheapest_single(&self, pass: &Pass, groups: &[usize]) -> Option<usize> {
         let (pods, mut wanted) = (self.old.iter().flat_map(|it| &it.movers), Resources::default());
@@ -51,33 +94,31 @@ impl Trial<'_, '_> {
                 .as_ref()
                 .is_ok_and(|it| it.zone_templates.iter().all(holds))
         };
-        let by_price = |a: &&usize, b: &&usize| {
-            price(pass, **a).per_hour.total_cmp(&price(pass, **b).per_hour)
-        };
-        groups.iter().filter(able).min_by(by_price).copied()
+        let cost = |group: usize| pass.tariff.weighed(group) - self.covered(pass, &[group]);
+        groups.iter().filter(able).min_by(|a, b| cost(**a).total_cmp(&cost(**b))).copied()
     }
 
     /// What a node of this group counts for in its place. Groups that share their nodes count as
     /// equally dear, or swaps would gather them all in the cheapest zone.
     pub fn price_of(&self, pass: &Pass, group: usize) -> f64 {
-        let own = price(pass, group).per_hour;
+        let own = pass.tariff.weighed(group);
         let shares = |other: &usize| {
             pass.settings.scale_up.balance_similar_groups
-                && may_balance(price(pass, *other).per_hour, own)
+                && may_balance(pass.tariff.weighed(*other), own)
                 && matches!((&pass.node_templates[group], &pass.node_templates[*other]),
                     (Ok(a), Ok(b)) if alike(a, b, &pass.settings.similarity))
         };
         let kin = self.old.iter().map(|it| it.group).filter(shares);
-        kin.map(|other| price(pass, other).per_hour).fold(own, f64::max)
+        kin.map(|other| pass.tariff.weighed(other)).fold(own, f64::max)
     }
 
     /// The most that nodes of this rank may cost in its place. Every swap thus lowers the cost,
     /// or raises a priority at no cost, and so a steady cluster comes to rest.
     pub fn most(&self, pass: &Pass, rank: i64) -> f64 {
-        match self.before.per_hour {
+        match self.weighed {
             before if rank > self.standing.rank => before + 1e-9,
-            0.0 => -1.0,
-            before => before * (1.0 - pass.settings.replacement.min_saving) + 1e-9,
+            ..=1e-9 => -1.0,
+            before => before - self.toll.max(before * pass.settings.replacement.min_saving) + 1e-9,
         }
     }
 }
