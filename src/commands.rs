@@ -1,5 +1,6 @@
 //! The commands, and the choice among them.
 
+mod advise;
 mod completions;
 mod controller;
 mod demo;
@@ -88,6 +89,14 @@ static COMMANDS: &[Command] = &[
         options: &[("output", "FILE", "Where to write it, in place of standard output.")],
         takes_flags: true,
         run: snapshot::run,
+    },
+    Command {
+        name: "advise",
+        operands: &[],
+        summary: "Says which node groups to add or drop, and what that saves. It changes nothing.",
+        options: advise::OPTIONS,
+        takes_flags: true,
+        run: advise::run,
     },
     Command {
         name: "provider",

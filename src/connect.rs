@@ -107,6 +107,11 @@ pub fn price_book(flags: &Flags) -> Result<Option<PriceBook>, String> {
     Ok(is_on.then(|| PriceBook::new(settings.fetches_prices(), file)))
 }
 
+/// Whether the provider can price a type that no group has.
+pub fn has_catalog(flags: &Flags) -> bool {
+    flags.cloud.provider != grpc::PROVIDER
+}
+
 /// The groups that `--nodes` names, as the provider's ids end.
 pub fn named_groups(flags: &Flags) -> Vec<String> {
     let names = flags.cloud.groups.iter().map(|group| group.name.clone());

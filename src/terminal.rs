@@ -26,6 +26,10 @@ pub fn escape(text: &str) -> String {
     escape_with(text, |c| c.escape_default().to_string())
 }
 
+pub fn escape_lines(lines: &[String]) -> String {
+    lines.iter().map(|line| escape(line) + "\n").collect()
+}
+
 /// Does the same for JSON, whose own escapes cover only ASCII, without changing its meaning.
 pub fn escape_json(json: &str) -> String {
     escape_with(json, |c| if c == '\n' { c.into() } else { format!("\\u{:04x}", u32::from(c)) })

@@ -54,6 +54,7 @@ async fn control(flags: &Flags) -> Result<(), Failure> {
             Err(Failure::Fatal(format!("cannot read the node groups: {error}")))
         }
     };
+    let _ = timeout(LAST_WORDS, cluster.stop_steering()).await;
     cluster.remove_status().await;
     if let Some(lease) = lease {
         lease.release().await;

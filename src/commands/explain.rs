@@ -53,7 +53,7 @@ fn answer(args: &Split, question: Question) -> Result<(), Failure> {
         (url, None) => ask_controller(url, &args.flags, &question),
     }?;
     terminal::print(&match output {
-        Output::Text => view.lines().iter().map(|line| terminal::escape(line) + "\n").collect(),
+        Output::Text => terminal::escape_lines(&view.lines()),
         Output::Json => terminal::pretty_json(&view)?,
     })
 }

@@ -88,14 +88,18 @@ pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings
     for note in file.notes.iter().chain(&flags.warnings) {
         terminal::note(note);
     }
-    if let Some(path) = &flags.cloud.price_file {
-        let prices = PriceFile::open(path).map_err(Failure::Usage)?.frozen();
+    file.scenario.price_file = price_file(&flags)?;
+    if let Some(prices) = &file.scenario.price_file {
         for GroupSpec { group, .. } in &mut file.scenario.groups {
             group.options.price = prices.price(group, group.options.price);
         }
-        file.scenario.price_file = Some(prices.into());
     }
     Ok(settings(&flags, file.kubernetes_minor))
+}
+
+pub fn price_file(flags: &Flags) -> Result<Option<Arc<PriceFile>>, Failure> {
+    let file = flags.cloud.price_file.as_deref().map(PriceFile::open).transpose();
+    Ok(file.map_err(Failure::Usage)?.map(|it| it.frozen().into()))
 }
 
 fn option<T>(

@@ -17,7 +17,8 @@ pub fn run(args: &Split) -> Result<(), Failure> {
     let flags = windlass_flags::parse(&args.flags)?;
     connect::check_provider(&flags)?;
     flags.warnings.iter().for_each(|warning| terminal::note(warning));
-    let text = connect::block_on(take(&flags))?;
+    let text =
+        connect::block_on(async { take(&flags, &*connect::cloud(&flags, None).await?).await })?;
 
     let path = args.option("output").filter(|path| *path != "-");
     if let Err(error) = ScenarioFile::read(text.as_bytes()) {
@@ -31,13 +32,12 @@ pub fn run(args: &Split) -> Result<(), Failure> {
     }
 }
 
-async fn take(flags: &Flags) -> Result<String, Failure> {
+pub async fn take(flags: &Flags, cloud: &dyn Cloud) -> Result<String, Failure> {
     let book = connect::price_book(flags).map_err(Failure::Fatal)?;
-    let cloud = connect::cloud(flags, None).await?;
     let cluster = connect::cluster(flags).await?;
-    let mut groups = groups(&*cloud).await?;
+    let mut groups = groups(cloud).await?;
     if let Some(book) = book {
-        add_prices(&mut groups, &book, &*cloud).await;
+        add_prices(&mut groups, &book, cloud).await;
     }
     let mut snapshot = Snapshot::new(
         Timestamp::now(),

@@ -32,6 +32,7 @@ pub trait Cloud: Send + Sync {
 
     /// What the next node of each of these groups would cost. A group that is left out has no
     /// price on offer. This may be slow, and comes every few minutes, so list prices are cached.
+    /// A cloud with a catalog also answers for a group that is given with another instance type.
     async fn prices(&self, _groups: &[Group]) -> Vec<Quote> {
         Vec::new()
     }

@@ -306,10 +306,19 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
 fn write_notice(f: &mut fmt::Formatter<'_>, notice: &Notice) -> fmt::Result {
     match notice {
         Notice::NodesOpened { nodes, pods } => {
-            write!(f, "opening {} for {}", counted(*nodes, "new node"), counted(*pods, "nominated pod"))
+            write!(
+                f,
+                "opening {} for {}",
+                counted(*nodes, "new node"),
+                counted(*pods, "nominated pod")
+            )
         }
         Notice::PodsLanded { as_planned, elsewhere } => {
-            write!(f, "{} landed as planned, and {elsewhere} elsewhere", counted(*as_planned, "pod"))
+            write!(
+                f,
+                "{} landed as planned, and {elsewhere} elsewhere",
+                counted(*as_planned, "pod")
+            )
         }
         Notice::ScaleUpFailed { group, nodes, cause, backoff } => write!(
             f,

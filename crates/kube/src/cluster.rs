@@ -1,5 +1,7 @@
 //! The port itself.
 
+mod steering;
+
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -47,6 +49,7 @@ pub struct KubeCluster {
     tenure: Arc<Tenure>,
     /// For the calls that the loop waits for. Events and the status have another.
     limiter: Limiter,
+    steered: steering::SteeredNodes,
     recorder: Recorder,
     status: Option<StatusPublisher>,
     buffers: Option<(BufferAccess, StatusWriter)>,
@@ -71,6 +74,7 @@ impl KubeCluster {
             recorder: Recorder::start(api.clone(), reports, namespace.clone()),
             limiter: Limiter::new(qps, burst),
             health: Arc::default(),
+            steered: Default::default(),
             api,
             access,
             minor_version,
@@ -332,33 +336,11 @@ impl Cluster for KubeCluster {
     }
 
     async fn edit_node_at_once(&self, node: &Node, edit: MarkEdit<'_>) -> Result<(), ClusterError> {
-        self.edit_marks(node, edit, false).await
+        self.steer_node(node, edit).await
     }
 
-    /// Cluster Autoscaler's RBAC allows an update of the status, and no patch.
     async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ClusterError> {
-        let path =
-            paths::member(&paths::collection(Kind::Pod, Some(&pod.key.namespace)), &pod.key.name);
-        let failed = |error: ApiError| match error.code() {
-            Some(403) => ClusterError::Denied(error.to_string()),
-            _ => missing_or_failed(error),
-        };
-        let mut object = self.api.get(&path).await.map_err(failed)?;
-        let nominated = object["status"]["nominatedNodeName"].as_str().filter(|it| !it.is_empty());
-        if object["metadata"]["uid"] != *pod.uid
-            || !object["spec"]["nodeName"].is_null()
-            || nominated != pod.nominated_node.as_deref()
-            || !object["status"].is_object()
-        {
-            return Ok(());
-        }
-        object["status"]["nominatedNodeName"] = node.map(Sym::as_str).into();
-        self.require_lease()?;
-        self.api
-            .write(Method::PUT, &format!("{path}/status"), &object)
-            .await
-            .map(drop)
-            .map_err(failed)
+        self.write_nomination(pod, node).await
     }
 
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ClusterError> {

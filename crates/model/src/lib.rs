@@ -12,6 +12,7 @@ mod intern;
 mod interruption;
 mod job;
 mod labels;
+mod machine_type;
 pub mod names;
 mod node;
 mod pod;
@@ -41,6 +42,7 @@ pub use interruption::{Interruption, InterruptionKind};
 pub use jiff::Timestamp;
 pub use job::{Containers, FailureAction, FailureMatch, FailureRule, FailureRules, Job};
 pub use labels::Labels;
+pub use machine_type::MachineType;
 pub use node::{Node, NodeConditions, NodeFault, NodeMarks};
 pub use pod::{
     ClaimRef, DoNotDisrupt, EvictionCost, EvictionPolicy, Health, Owner, OwnerKind, Pod, PodKey,

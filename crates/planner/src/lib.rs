@@ -140,6 +140,7 @@ pub fn take_inventory<'a>(
         ranks: ids().map(|id| chooser.rank(id)).collect(),
         by_price,
         steers: settings.steer_pods.unwrap_or(by_price) && !settings.dry_run,
+        filling_since: memory.steering.filling_since(&timers),
         prices_loading: snapshot.prices.loading,
         displaced: displaced::find(cluster, &inventory, settings, &timers),
         inventory,

@@ -40,6 +40,8 @@ pub(crate) struct Pass<'a> {
     pub prices_loading: bool,
     pub tariff: crate::prices::Tariff,
     pub steers: bool,
+    /// When the new nodes opened that the scheduler is still filling.
+    pub filling_since: Option<windlass_model::Timestamp>,
     /// The operator has asked for decisions by price.
     pub by_price: bool,
     /// How much the operator prefers each group.

@@ -9,14 +9,14 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 use windlass_fit::admits;
-use windlass_model::{Node, Pause, Pod, PodKey, Sym, Taint, TaintEffect, names};
+use windlass_model::{Node, Pause, Pod, PodKey, Sym, Taint, TaintEffect, Timestamp, names};
 use windlass_plan::{Action, Notice};
 
 use crate::{
     inventory::{NodeFacts, NodeState},
     pass::Pass,
     provisioning::{Seating, Seats},
-    time::Moment,
+    time::{Moment, Now, Timers},
 };
 
 /// Nodes that could open wait for others for as long as one more turns Ready in this time.
@@ -27,6 +27,9 @@ const LONGEST_HOLD: Duration = Duration::from_secs(8);
 const RETRY_GAP: Duration = Duration::from_secs(1);
 /// A pod that is not bound this long after its node has opened loses our nomination.
 const BINDING_TIME: Duration = Duration::from_secs(15);
+/// The scheduler is filling nodes for as long as one more pod lands in this time, up to the limit.
+const FILLING_GAP: Duration = Duration::from_millis(1500);
+const LONGEST_FILLING: Duration = Duration::from_secs(5);
 const DENIAL_PAUSE: Duration = Duration::from_mins(30);
 /// Bounds the writes for one burst.
 const MOST_HELD: usize = 100;
@@ -37,6 +40,8 @@ pub(crate) struct Steering {
     nodes: FxHashMap<Sym, Hold>,
     /// Our nominations: the node, and when it was last asked for or last seen held.
     pods: FxHashMap<PodKey, (Sym, Moment)>,
+    /// When nodes opened for many pods, and when one of those pods last landed.
+    filling: Option<(Now, Moment)>,
     /// When the API server last denied a nomination.
     pub denied: Option<Moment>,
 }
@@ -50,7 +55,19 @@ struct Hold {
 }
 
 impl Steering {
-    pub fn decide(&mut self, pass: &Pass, seating: &Seating, notices: &mut Vec<Notice>) -> Vec<Action> {
+    pub fn filling_since(&self, timers: &Timers) -> Option<Timestamp> {
+        let (opened, landed) = self.filling?;
+        let is_over =
+            timers.passed(landed, FILLING_GAP) || timers.passed(opened.moment, LONGEST_FILLING);
+        (!is_over).then_some(opened.wall)
+    }
+
+    pub fn decide(
+        &mut self,
+        pass: &Pass,
+        seating: &Seating,
+        notices: &mut Vec<Notice>,
+    ) -> Vec<Action> {
         let (timers, mut actions) = (&pass.timers, Vec::new());
         let starting = pass.inventory.nodes.iter().filter(|it| it.state != NodeState::Ready);
         let held = Vec::from_iter(starting.filter(|it| it.node.marks.is_held()));
@@ -61,22 +78,17 @@ impl Steering {
             && pass.pause != Pause::All
             && pass.inventory.watches_current
             && seating.is_worth_steering;
-        self.hold(
-            pass,
-            seating,
-            MOST_HELD.saturating_sub(held.len()) * usize::from(is_on),
-            &mut actions,
-        );
+        self.hold(pass, MOST_HELD.saturating_sub(held.len()) * usize::from(is_on), &mut actions);
 
         let (mut open, mut ready) = (Vec::new(), Vec::new());
         for facts in &held {
-            let seats = seating.nodes.get(&facts.id);
+            let seats = seating.nodes.get(&facts.id).map_or(&[][..], Vec::as_slice);
             // A hold that an earlier process left may be of any age.
             let is_ours = self.nodes.contains_key(&facts.node.name);
             let hold = self.nodes.entry(facts.node.name.clone()).or_default();
-            if !is_on || !is_ours || hold.lifted.is_some() || seats.is_none() {
+            if !is_on || !is_ours || hold.lifted.is_some() {
                 open.push(*facts);
-            } else if let Some(seats) = seats.filter(|it| could_open(facts.node, it)) {
+            } else if could_open(facts.node, seats) {
                 ready.push((*facts, seats, *hold.ready_since.get_or_insert(timers.now.moment)));
             } else if keeps_a_daemon_out(pass, facts) {
                 open.push(*facts);
@@ -89,8 +101,13 @@ impl Steering {
                 || ready.iter().all(|(.., since)| timers.passed(*since, GATHER_GAP));
             if (is_nominated && is_gathered) || timers.passed(first, LONGEST_HOLD) {
                 open.extend(ready.iter().map(|(facts, ..)| *facts));
-                let is_seated = |pod: &&Arc<Pod>| seats.iter().any(|it| pod.nominated_node.as_ref() == Some(it.0));
+                let is_seated = |pod: &&Arc<Pod>| {
+                    seats.iter().any(|it| pod.nominated_node.as_ref() == Some(it.0))
+                };
                 let pods = pass.cluster.unbound_pods().filter(is_seated).count() as u32;
+                // With a gap between two such times, no pod waits through more than one.
+                self.filling.take_if(|(at, _)| timers.now.since(at.moment) > 2 * LONGEST_FILLING);
+                self.filling.get_or_insert((timers.now, timers.now.moment));
                 notices.push(Notice::NodesOpened { nodes: ready.len() as u32, pods });
             }
         }
@@ -105,11 +122,11 @@ impl Steering {
         actions
     }
 
-    /// Only nodes that are not Ready yet: the others have had their pods chosen for them.
-    fn hold(&mut self, pass: &Pass, seating: &Seating, most: usize, actions: &mut Vec<Action>) {
+    /// Only nodes that are not Ready yet: the others have had their pods chosen for them. One with
+    /// no pod planned is held too, or it would take those of the rest.
+    fn hold(&mut self, pass: &Pass, most: usize, actions: &mut Vec<Action>) {
         let starting = pass.inventory.nodes.iter().take_while(|_| most > 0).filter(|it| {
             it.state == NodeState::Starting
-                && seating.nodes.contains_key(&it.id)
                 && !self.nodes.contains_key(&it.node.name)
                 && !it.node.marks.is_held()
                 && it.node.marks.taint(names::NOT_READY_TAINT).is_some()
@@ -131,7 +148,7 @@ impl Steering {
     fn nominate(
         &mut self,
         pass: &Pass,
-        nodes: &[(&Sym, &Seats)],
+        nodes: &[(&Sym, &[Seats])],
         actions: &mut Vec<Action>,
     ) -> bool {
         let (now, mut wanted, mut is_done) = (pass.timers.now.moment, Vec::new(), true);
@@ -182,6 +199,9 @@ impl Steering {
             }
             true
         });
+        if let Some((_, landed)) = self.filling.as_mut().filter(|_| as_planned + elsewhere > 0) {
+            *landed = now.moment;
+        }
         stale.sort_by(|a, b| a.0.key.cmp(&b.0.key));
         actions.extend((!stale.is_empty()).then_some(Action::Nominate(stale)));
         (as_planned + elsewhere > 0).then_some(Notice::PodsLanded { as_planned, elsewhere })
@@ -201,9 +221,10 @@ fn without_hold(node: &Node) -> Node {
     node
 }
 
-fn could_open(node: &Node, seats: &Seats) -> bool {
+fn could_open(node: &Node, seats: &[Seats]) -> bool {
     let node = without_hold(node);
-    node.conditions.ready && seats.iter().any(|(pods, _)| admits(&node, &pods[0].shape))
+    node.conditions.ready
+        && (seats.is_empty() || seats.iter().any(|(pods, _)| admits(&node, &pods[0].shape)))
 }
 
 /// Such a DaemonSet may be what makes the node Ready, or lifts its other taints.

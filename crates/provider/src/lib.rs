@@ -22,7 +22,7 @@ pub use missing::Missing;
 pub use near_miss::{TagGap, is_similar};
 pub use node::{MachineLabels, zone};
 pub use options::switch;
-pub use price::{mean, not_listed};
+pub use price::{NOT_LISTED, mean, not_listed};
 pub use resize::{check_grow, check_withdrawal};
 pub use text_file::{NOT_TEXT, decode_text, read_text, with_likely_cause};
 pub use token_bucket::{Rate, TokenBucket};

@@ -10,5 +10,8 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// `what` says what the cloud's price list lacks.
 pub fn not_listed(what: String) -> CloudError {
     let message = format!("{what}. Give the group a price by tag or in --price-file");
-    CloudError::new(CloudErrorKind::NotFound, "PriceNotListed", message)
+    CloudError::new(CloudErrorKind::NotFound, NOT_LISTED, message)
 }
+
+/// The code of the error for something that the cloud does not price.
+pub const NOT_LISTED: &str = "PriceNotListed";

@@ -34,7 +34,11 @@ use self::{
     references::References,
     tree::{Documents, Node},
 };
-pub use self::{error::FileError, field::read_duration, snapshot::Snapshot};
+pub use self::{
+    error::FileError,
+    field::read_duration,
+    snapshot::{Snapshot, group_definition},
+};
 use crate::{GroupSpec, Latency, Scenario};
 
 const VERSION: u32 = 1;

@@ -14,7 +14,7 @@ mod scenario;
 mod world;
 
 pub use checker::{Checker, Findings, Occasions, Rule, RuleTally};
-pub use file::{FileError, ScenarioFile, Snapshot, read_duration};
+pub use file::{FileError, ScenarioFile, Snapshot, group_definition, read_duration};
 pub use history::{Fact, Grow, Room, Swap, Write};
 pub use report::*;
 pub use runner::{Recording, play, record, run, run_until_rest};

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
-    AttachLimit, CloudError, CloudErrorKind, FailureRules, Group, GroupId, InterruptionKind, Job,
-    Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc, Resources, Selector,
-    Sym, Taint, Timestamp,
+    AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, FailureRules, Group, GroupId,
+    InterruptionKind, Job, Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc,
+    Resources, Selector, Sym, Taint, Timestamp,
 };
 
 #[derive(Clone, Debug)]
@@ -94,6 +94,19 @@ pub struct Boot {
     pub attach_limits: Vec<AttachLimit>,
     /// How long after Ready its GPUs and other devices are advertised.
     pub device_delay: Duration,
+}
+
+impl Boot {
+    /// What a node of this template really has for pods.
+    pub fn allocatable_with(&self, template: &DeclaredTemplate) -> Resources {
+        let layers =
+            [&template.capacity, &template.estimate, &template.declared, &self.allocatable];
+        let mut allocatable: Resources = layers.into_iter().flat_map(Resources::iter).collect();
+        if allocatable.pods == 0 {
+            allocatable.pods = 110;
+        }
+        allocatable
+    }
 }
 
 impl Default for Boot {

@@ -49,10 +49,18 @@ pub fn device_resource(maker: &str) -> Option<&'static str> {
     DEVICES.iter().find(|(known, _)| known.eq_ignore_ascii_case(maker)).map(|(_, name)| *name)
 }
 
+/// A family's architecture, and its entries.
+fn line(family: &str) -> Option<(&'static str, &'static str)> {
+    TABLE.lines().find_map(|line| line.strip_prefix(family)?.strip_prefix(' '))?.split_once(' ')
+}
+
+pub fn sizes(family: &str) -> impl Iterator<Item = &'static str> {
+    line(family).into_iter().flat_map(|it| it.1.split(' ')).filter_map(|it| it.split(':').next())
+}
+
 pub fn built_in(name: &str) -> Option<InstanceType> {
     let (family, size) = name.split_once('.')?;
-    let line = TABLE.lines().find_map(|line| line.strip_prefix(family)?.strip_prefix(' '))?;
-    let (architecture, sizes) = line.split_once(' ')?;
+    let (architecture, sizes) = line(family)?;
     let entry = sizes.split(' ').find_map(|entry| entry.strip_prefix(size)?.strip_prefix(':'))?;
     let mut fields = entry.split(':');
     Some(InstanceType {

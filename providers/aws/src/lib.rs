@@ -25,6 +25,7 @@ mod prices;
 mod purchase;
 mod queue;
 mod refreshes;
+mod related_types;
 mod tags;
 mod template;
 mod termination;
@@ -37,6 +38,7 @@ pub use config::{Config, ConfigError, LifecycleConfig};
 pub use hooks::HookName;
 pub use instance_types::instance_type_table;
 pub use queue::QueueAddress;
+pub use related_types::related_types;
 
 /// The Node label that names a node's kind of GPU.
 pub const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";

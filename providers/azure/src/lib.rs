@@ -12,6 +12,7 @@ mod examination;
 mod group;
 mod prices;
 mod protection;
+mod related_types;
 mod settings;
 mod size;
 mod tags;
@@ -22,6 +23,7 @@ mod tracker;
 
 pub use cloud::AzureCloud;
 pub use config::{Config, ConfigError};
+pub use related_types::related_types;
 
 /// The Node label that names a node's kind of GPU.
 pub const GPU_LABEL: &str = "kubernetes.azure.com/accelerator";

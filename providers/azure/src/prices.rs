@@ -48,7 +48,7 @@ impl Prices {
     }
 
     pub async fn quote(&self, api: &Api, groups: &[Group]) -> Vec<Quote> {
-        let order = |it: &Group| Some((it.id.clone(), lock(&self.orders).get(&it.id)?.clone()));
+        let order = |it: &Group| Some((it.id.clone(), lock(&self.orders).get(&it.id)?.of(it)));
         let orders = Vec::from_iter(groups.iter().filter_map(order));
         let products = orders.iter().flat_map(|(_, it)| it.products.clone()).collect();
         let fetch = |(region, size): Product| async move { api.meters(&region, &size).await };
@@ -58,6 +58,16 @@ impl Prices {
 }
 
 impl Order {
+    /// With the size that `group` is given with, which may be another than it has.
+    fn of(&self, group: &Group) -> Self {
+        let mut order = self.clone();
+        if let Ok([size]) = group.template.as_ref().map(|it| &it.instance_types[..]) {
+            order.products.truncate(1);
+            order.products.iter_mut().for_each(|it| it.1 = size.to_string());
+        }
+        order
+    }
+
     /// Spot and pay-as-you-go, each by its share.
     fn price(&self, meters: &Meters) -> Result<f64, CloudError> {
         let shares = [(true, self.spot_share), (false, 1.0 - self.spot_share)];

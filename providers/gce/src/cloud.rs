@@ -99,9 +99,8 @@ impl Cloud for GceCloud {
     }
 
     async fn prices(&self, groups: &[Group]) -> Vec<Quote> {
-        let purchases =
-            groups.iter().filter_map(|it| Some((it.id.clone(), self.reader.purchase(&it.id)?)));
-        self.prices.quote(&self.api, purchases.collect()).await
+        let purchase = |it: &Group| Some((it.id.clone(), self.reader.purchase(&it.id)?.of(it)));
+        self.prices.quote(&self.api, groups.iter().filter_map(purchase).collect()).await
     }
 
     /// Creates instances by name. A resize that crossed somebody else's could lower the size.

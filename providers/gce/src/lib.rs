@@ -22,6 +22,7 @@ mod orders;
 mod prices;
 mod rates;
 mod reader;
+mod related_types;
 mod resource;
 mod template;
 #[cfg(test)]
@@ -29,6 +30,7 @@ mod tests;
 
 pub use cloud::GceCloud;
 pub use config::{Config, ConfigError};
+pub use related_types::related_types;
 
 /// The id of the group at this URL, however that is spelled.
 pub fn group_id(url: &str) -> Option<String> {

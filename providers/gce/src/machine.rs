@@ -1,5 +1,7 @@
 //! What a machine type has.
 
+use windlass_model::MachineType;
+
 use crate::{
     api::wire::{self, Accelerator, MachineFeatures},
     resource::last_segment,
@@ -68,6 +70,13 @@ impl Machine {
         let or = |set: u16, usual: u32| if set > 0 { set.into() } else { usual };
         let cores = or(features.visible_core_count, self.cpus.div_ceil(usual_threads));
         cores.saturating_mul(or(features.threads_per_core, usual_threads)).min(self.cpus)
+    }
+}
+
+impl From<MachineType> for Machine {
+    fn from(MachineType { name, cpus, memory_mib, .. }: MachineType) -> Self {
+        let (arm, gpus) = (is_arm_family(&name), Gpus::default());
+        Self { name: name.to_string(), cpus, memory_mib, gpus, arm }
     }
 }
 

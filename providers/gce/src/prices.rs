@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_cloud::{PriceCache, Quote};
-use windlass_model::{CloudError, GroupId};
+use windlass_model::{CloudError, Group, GroupId};
 use windlass_provider::{mean, not_listed};
 
 use crate::{
     api::Api,
     machine::{Gpus, Machine},
     rates::{Market, Rates},
+    related_types,
 };
 
 /// The catalog's own prices may be this old.
@@ -46,6 +47,17 @@ impl Prices {
 }
 
 impl Purchase {
+    /// With the machine type that `group` is given with, if that is another than it has.
+    pub fn of(mut self, group: &Group) -> Self {
+        if let Ok([name]) = group.template.as_ref().map(|it| &it.instance_types[..])
+            && !self.machines.iter().any(|it| *name == *it.name)
+        {
+            let known = related_types(name).into_iter().filter(|it| it.name == *name);
+            self.machines = known.map(Machine::from).collect();
+        }
+        self
+    }
+
     /// The mean over its machine types.
     fn price(&self, rates: &Rates) -> Result<f64, CloudError> {
         mean(self.machines.iter().filter_map(|it| self.price_of(it, rates))).ok_or_else(|| {

@@ -85,10 +85,14 @@ fn annotations_set_the_eviction_policy() {
         "cluster-autoscaler.kubernetes.io/daemonset-pod": "true",
         "cluster-autoscaler.kubernetes.io/pod-scale-up-delay": "1m30s",
         "kubernetes.io/config.mirror": "",
+        "windlass/spot": "true",
+        "windlass/eviction-cost": "$2.50",
     });
     let volumes = ["a", "b", "c"].map(|name| json!({"name": name, "emptyDir": {}}));
     let spec = json!({"volumes": volumes, "terminationGracePeriodSeconds": 0});
     let expected = EvictionPolicy {
+        accepts_spot: true,
+        cost: Some(windlass_model::EvictionCost::new(2.5)),
         runs_to_completion: false,
         safe_to_evict: SafeToEvict::OnCompletion,
         do_not_disrupt: None,
@@ -104,6 +108,16 @@ fn annotations_set_the_eviction_policy() {
     };
     let pod = pod(json!({"metadata": {"annotations": annotations}, "spec": spec}));
     assert_eq!(*pod.eviction, expected);
+}
+
+#[test]
+fn a_mistyped_eviction_cost_is_reported_and_beats_every_saving() {
+    for text in ["a lot", "-1", "NaN", "0,5"] {
+        let annotations = json!({"windlass/eviction-cost": text});
+        let decoded = decode(Kind::Pod, json!({"metadata": {"annotations": annotations}}));
+        assert!(problem_path(&decoded).ends_with("windlass/eviction-cost"), "{text}");
+        assert!(as_pod(decoded.object).eviction.cost.unwrap().amount() > 1e6, "{text}");
+    }
 }
 
 #[test]

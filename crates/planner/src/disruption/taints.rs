@@ -128,6 +128,8 @@ pub(super) fn soft_taints(
                 true
             }
             NodeVerdict::Stays(UnremovableReason::Replacing) => is_set_aside(&node.name),
+            // Its room is kept for pods to use.
+            NodeVerdict::Stays(UnremovableReason::Buffer(_)) => false,
             NodeVerdict::Stays(_) => shunned.contains(&index),
         };
         let on = most > 0 && is_wanted;

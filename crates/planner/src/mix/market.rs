@@ -243,6 +243,14 @@ fn split(
     }
     let mut run = Run::new(runs[lot.run].pod.clone(), lot.count);
     let mut domains = OrderedMap::default();
+    // A zone without nodes does not count for spread yet. But the next purchase may go there, and
+    // would undo a plan that had left it out.
+    let is_spread = shape.spread.iter().any(|it| it.topology_key != names::HOSTNAME);
+    if is_spread && !spanning && (2..=most_nodes).contains(&models.len()) {
+        domains.extend(models.values().enumerate().map(|(at, it)| (it.add_to(world), at)));
+        domains.keys().for_each(|node| _ = run.fill(world, *node));
+        run.revisit(world);
+    }
     let mut before = u32::MAX;
     while run.left > 0 && run.left < before && domains.len() < most_nodes {
         before = run.left;

@@ -9,14 +9,14 @@ use windlass_plan::PlannedNode;
 
 use super::{Planning, Site};
 
-/// For one node: the pods of each demand, and how many of them it takes.
-pub(crate) type Seats = Vec<(Arc<[Arc<Pod>]>, usize)>;
+/// The pods of a demand, and how many of them a node takes.
+pub(crate) type Seats = (Arc<[Arc<Pod>]>, usize);
 
 /// What steering needs of the plan.
 #[derive(Default)]
 pub(crate) struct Seating {
     /// Of the coming nodes that have registered.
-    pub nodes: FxHashMap<NodeId, Seats>,
+    pub nodes: FxHashMap<NodeId, Vec<Seats>>,
     /// Unlike pods are to share several new nodes, so the scheduler could divide them badly.
     pub is_worth_steering: bool,
 }

@@ -18,6 +18,22 @@ impl Planning<'_, '_> {
             room -= &self.runs[*demand].pod.shape.requests;
         }
         self.let_scheduler_finish(unseated, coming, room);
+        self.await_steered_pods(coming);
+    }
+
+    /// While the scheduler fills steered nodes, the pods that it leaves over gather for one purchase.
+    fn await_steered_pods(&mut self, coming: &OrderedMap<usize, Placer>) {
+        let Some(opened) = self.pass.filling_since else { return };
+        for demand in 0..self.runs.len() {
+            let run = &self.runs[demand];
+            let group = coming.iter().find(|it| self.may_hold(*it.0, &run.pod.shape));
+            if let Some(node) =
+                group.and_then(|it| it.1.nodes.last()).filter(|_| run.pod.created <= opened)
+            {
+                let left = std::mem::take(&mut self.runs[demand].left);
+                self.placements.extend(std::iter::repeat_n((demand, *node), left as usize));
+            }
+        }
     }
 
     /// An earlier process may have found a tighter packing, so pods from its time wait for the

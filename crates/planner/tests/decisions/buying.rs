@@ -226,7 +226,6 @@ fn some_pods_never_cause_a_scale_up() {
         with_priority(plain(), -11),
         Pod { scheduling: Scheduling::Gated, ..plain() },
         Pod { scheduling: Scheduling::Unseen, ..plain() },
-        Pod { nominated_node: Some("elsewhere".into()), ..plain() },
         plain().with_policy(|policy| policy.marked_daemon = true),
         plain().shaped(|shape| shape.unevaluated = Some(Unevaluated::ResourceClaims)),
     ] {
@@ -236,8 +235,15 @@ fn some_pods_never_cause_a_scale_up() {
             "{pod:?}"
         );
     }
-    let at_the_cutoff = with_priority(plain(), -10);
-    assert_eq!(Setting::new([group("a", SMALL)]).put(at_the_cutoff).plan().bought(), "a+1");
+    let nominated = || Pod { nominated_node: Some("full".into()), ..plain() };
+    let mut it = Setting::new([group("a", SMALL)]);
+    it.join("a", node("full", SMALL)).put(pod("victim", "cpu=4").on("full"));
+    assert_eq!(it.put(nominated()).plan().bought(), "");
+
+    // At the cutoff, and nominated to a node that has gone.
+    for pod in [with_priority(plain(), -10), nominated()] {
+        assert_eq!(Setting::new([group("a", SMALL)]).put(pod).plan().bought(), "a+1");
+    }
 }
 
 #[test]

@@ -240,15 +240,19 @@ impl Checker {
         })
     }
 
-    /// Whether a budget may be holding scale-down back.
-    pub(super) fn is_under_budget(&self) -> bool {
+    /// Whether a budget may be holding back the removal of so many nodes together.
+    pub(super) fn is_under_budget(&self, count: usize) -> bool {
         let limits = |it: &Budget| {
             it.limits(DisruptionReason::Empty) || it.limits(DisruptionReason::Underutilized)
         };
         let is_used = || !self.scene.swaps.under_way().is_empty();
         let mut budgets = self.settings.planner.lifecycle.budgets.iter();
         budgets.any(|it| {
-            limits(it) && it.is_in_force(self.scene.time()) && (it.nodes.of(1) == 0 || is_used())
+            let groups = self.scene.groups.values().filter(|story| it.covers(&story.group.id));
+            let allowed = it.nodes.of(groups.map(|it| it.group.live_count()).sum::<u32>().max(1));
+            limits(it)
+                && it.is_in_force(self.scene.time())
+                && ((allowed as usize) < count || is_used())
         })
     }
 

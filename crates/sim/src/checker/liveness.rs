@@ -88,8 +88,9 @@ impl Checker {
         // Swaps lower the cost step by step, unless they buy back what has been given up. A roll
         // buys for each of its nodes.
         let is_rolling = scene.swaps.renewed_since(Duration::ZERO).next().is_some();
+        let last_round = self.clocks.purchases.last().map_or(since, |at| since.max(*at));
         if scene.swaps.unbought(id) > 0
-            && (is_rolling || scene.groups[id].last_removal <= Some(since))
+            && (is_rolling || scene.groups[id].last_removal <= Some(last_round))
         {
             return Ok(());
         }
@@ -220,7 +221,7 @@ impl Checker {
         if scene.trouble.last_held(now) == Some(now)
             || !scene.unreadable.is_empty()
             || !scene.rooms.are_none()
-            || self.is_under_budget()
+            || self.is_under_budget(1)
             || cap.is_some_and(|cap| self.may_count_as_removed() >= cap as usize)
             || scene.nodes.values().any(|it| it.tainted.is_some())
         {

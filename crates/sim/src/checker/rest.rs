@@ -102,7 +102,7 @@ impl Checker {
         let nodes: Vec<_> = stories.iter().map(|it| &*it.node).collect();
         let mut protected = group.live().filter(|it| it.protected);
         self.settings.planner.scale_down.enabled
-            && !self.is_under_budget()
+            && !self.is_under_budget(nodes.len())
             && group.desired.min(self.scene.arrived(group)) >= group.min + nodes.len() as u32
             && stories.iter().all(|it| it.exempt.is_none())
             && !protected.any(|it| nodes.iter().any(|node| node.provider_id == it.provider_id))

@@ -10,12 +10,13 @@ use windlass_model::{
 use super::{error::Result, field::Field, limits, members::Members};
 use crate::{Boot, GroupSpec};
 
-const KEYS: [&str; 24] = [
+const KEYS: [&str; 25] = [
     "name",
     "min",
     "max",
     "size",
     "price",
+    "spot",
     "allocatable",
     "capacity",
     "declared",
@@ -91,6 +92,7 @@ pub fn read(field: &Field<'_>, members: &mut Members<'_>) -> Result<GroupSpec> {
         warnings: Vec::new(),
     };
     group.options.price = field.optional("price", |it| it.number(0.0..=limits::PRICE))?;
+    group.lifecycle.is_spot = field.or("spot", false, Field::boolean)?;
     group.desired = size(field, &group)?;
     let mut boot = field.or("boot", shown.clone(), |field| boot(field, shown))?;
     if field.get("assumedLabels").is_none() {

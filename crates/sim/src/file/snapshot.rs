@@ -37,7 +37,7 @@ impl Snapshot {
         lines.push("flags:".to_owned());
         lines.extend(flags.iter().map(|flag| format!("  - {}", json!(flag))));
         lines.push("groups:".to_owned());
-        lines.extend(groups.iter().flat_map(group_lines));
+        lines.extend(groups.iter().flat_map(group_definition));
         Self { text: lines.join("\n") + "\n" }
     }
 
@@ -55,7 +55,8 @@ impl Snapshot {
     }
 }
 
-fn group_lines(group: &Group) -> Vec<String> {
+/// An entry of a scenario's `groups`, line by line.
+pub fn group_definition(group: &Group) -> Vec<String> {
     let size =
         [("min", json!(group.min)), ("max", json!(group.max)), ("size", json!(group.desired))];
     let template = match &group.template {
@@ -66,6 +67,7 @@ fn group_lines(group: &Group) -> Vec<String> {
     let scale_in = SCALE_INS[1..].iter().find(|(_, it)| *it == group.scale_in);
     let state = [
         ("price", json!(group.options.price.map(|it| it.min(super::limits::PRICE)))),
+        ("spot", json!(group.lifecycle.is_spot.then_some(true))),
         ("options", options(&group.options)),
         ("launchesSuspended", json!(group.launches_suspended.then_some(true))),
         ("scaleIn", json!(scale_in.map(|(name, _)| name))),

@@ -21,7 +21,7 @@ impl World {
     pub(super) fn machine(&self, group: &GroupId, name: Sym, instance: &Instance) -> Machine {
         let known = &self.groups[group];
         let (template, boot) = (known.group.template.clone().unwrap_or_default(), &known.boot);
-        let allocatable = allocatable(&template, boot);
+        let allocatable = boot.allocatable_with(&template);
         let mut capacity = template.capacity.clone();
         capacity.raise_to(&allocatable);
         let taints = template.taints.iter().chain(&boot.taints).cloned().collect();
@@ -100,8 +100,12 @@ impl World {
         let is_open =
             |it: &Node| !it.marks.is_held() && it.marks.taint(names::NOT_READY_TAINT).is_none();
         let known = self.cluster.nodes.get(&node.name);
-        self.has_new_room |= known.is_none_or(|it| !is_open(it) && is_open(&node));
-        if known != Some(&node) {
+        let (is_changed, has_opened) =
+            (known != Some(&node), is_open(&node) && !known.is_some_and(|it| is_open(it)));
+        if has_opened && !self.setting_up {
+            self.note_new_room();
+        }
+        if is_changed {
             self.record(Fact::Node(node.clone()));
             self.put(Object::Node(node));
             self.workloads.nodes_changed();
@@ -185,15 +189,6 @@ impl World {
         self.workloads.nodes_changed();
         true
     }
-}
-
-fn allocatable(template: &DeclaredTemplate, boot: &Boot) -> Resources {
-    let layers = [&template.capacity, &template.estimate, &template.declared, &boot.allocatable];
-    let mut allocatable: Resources = layers.into_iter().flat_map(Resources::iter).collect();
-    if allocatable.pods == 0 {
-        allocatable.pods = 110;
-    }
-    allocatable
 }
 
 fn without_devices(resources: &Resources) -> Resources {

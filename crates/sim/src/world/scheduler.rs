@@ -4,7 +4,8 @@ use std::{cmp::Reverse, sync::Arc};
 
 use windlass_fit::{NodeId, Verdict};
 use windlass_model::{
-    Group, GroupId, Instance, InstanceState, OwnerKind, Pod, Scheduling, Sym, TaintEffect,
+    Group, GroupId, Instance, InstanceState, OrderedMap, OwnerKind, Pod, Scheduling, Sym,
+    TaintEffect,
 };
 
 use super::{World, launches::emptiest_zone};
@@ -42,13 +43,12 @@ fn alike(one: &Pod, other: &Pod) -> bool {
 
 impl World {
     pub(super) fn schedule(&mut self) {
+        self.clear_crowded_nominations();
         let mut queue = self.queue();
         // A pod that has failed is tried again only when there may be new room. Until then it keeps
         // a nomination that someone else has given it.
         if !std::mem::take(&mut self.has_new_room) {
-            let is_held =
-                |name: &Sym| self.cluster.nodes.get(name).is_some_and(|it| it.marks.is_held());
-            queue.retain(|pod| !pod.nominated_node.as_ref().is_some_and(is_held));
+            queue.retain(|pod| !pod.nominated_node.as_ref().is_some_and(|it| self.is_held(it)));
         }
         if queue.is_empty() {
             return;
@@ -68,13 +68,45 @@ impl World {
         }
     }
 
+    /// The real scheduler takes a moment to work through its queue. Nodes that open within that
+    /// moment keep their nominated pods.
+    pub(super) fn note_new_room(&mut self) {
+        self.after(self.latency.bind, |world| {
+            world.has_new_room = true;
+            world.stir();
+        });
+    }
+
+    /// Spread counts the pods that are nominated to a node as being there, so too many of them keep
+    /// each other off it.
+    fn clear_crowded_nominations(&mut self) {
+        let mut seated = OrderedMap::default();
+        let crowded = self.cluster.unbound_pods().filter(|pod| {
+            let skew = pod.shape.spread.iter().map(|it| it.max_skew).min();
+            let node = pod.nominated_node.as_ref().filter(|it| !self.is_held(it));
+            skew.zip(node).is_some_and(|(skew, node)| {
+                *seated.entry((node, &pod.shape)).and_modify(|it| *it += 1).or_insert(1) > skew
+            })
+        });
+        for key in Vec::from_iter(crowded.map(|it| it.key.clone())) {
+            self.edit_pod(&key, |pod| pod.nominated_node = None);
+        }
+    }
+
+    fn is_held(&self, node: &Sym) -> bool {
+        self.cluster.nodes.get(node).is_some_and(|it| it.marks.is_held())
+    }
+
     fn queue(&self) -> Vec<Arc<Pod>> {
         let waiting = self.cluster.unbound_pods().filter(|pod| {
             pod.scheduling != Scheduling::Gated && self.pods[&pod.key].assumed.is_none()
         });
         let mut queue: Vec<_> = waiting.cloned().collect();
+        // Going first stands for the room that the scheduler keeps for a nominated pod.
+        let is_expected =
+            |pod: &Pod| pod.nominated_node.as_ref().is_some_and(|it| !self.is_held(it));
         queue.sort_by_key(|pod| {
-            (!pod.is_daemon(), Reverse(priority(pod)), pod.nominated_node.is_none(), pod.created)
+            (!pod.is_daemon(), Reverse(priority(pod)), !is_expected(pod), pod.created)
         });
         queue
     }

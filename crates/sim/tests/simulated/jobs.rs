@@ -177,14 +177,14 @@ fn an_expendable_pod_of_a_job_is_not_lost_with_its_node() {
 }
 
 #[test]
-fn swaps_launch_nodes_only_for_as_many_evictions_as_the_job_survives() {
+fn a_roll_launches_nodes_only_for_as_many_evictions_as_the_job_survives() {
     for limit in [0, 1] {
         let job = job("batch", 3, "cpu=3", minutes(600)).failing(|it| it.backoff_limit = limit);
         let scenario = Scenario::lasting(minutes(90))
-            .group(group("dear", NODE).sized(0, 3, 3).priced(0.4))
-            .group(group("cheap", NODE).priced(0.1))
-            .with(job);
-        let run = simulate(&scenario, "--replace-nodes");
+            .group(group("main", NODE).sized(0, 3, 6))
+            .with(job)
+            .at(minutes(1), Step::NewImage("main".into()));
+        let run = simulate(&scenario, "--replace-outdated-nodes");
         assert_eq!((run.report.evictions, run.report.nodes.launched), (limit, limit));
         assert!(!run.says("has failed"));
     }

@@ -18,6 +18,7 @@ mod restarts;
 mod scale_down;
 mod scale_up;
 mod snapshot;
+mod steering;
 mod surge;
 mod takeover;
 

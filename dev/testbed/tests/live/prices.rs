@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
+use serde_json::json;
 use windlass_testbed::{Azure, Group, Provider, Testbed, Workload, wait_until};
 
 use crate::doctor::doctor;
@@ -44,6 +45,26 @@ fn the_clouds_price_counts_until_an_edit_of_the_price_file_undercuts_it() -> Res
     bed.deploy(&large("second"))?;
     expect_served(&bed, &mut autoscaler, &[&large("second")])?;
     assert_eq!(sizes(), [1, 1]);
+    Ok(())
+}
+
+#[test]
+fn advice_takes_the_clouds_prices_and_only_sizes_that_it_sells() -> Result<()> {
+    let bed = Testbed::<Azure>::with_groups(&[Group::new("workers", 0, 9).sized(4)])?;
+    bed.cloud.list_price("Standard_D2s_v5", 0.1);
+    bed.cloud.list_price("Standard_E2s_v5", 0.13);
+    bed.deploy_running(&Workload::new("cache", 4, "200m").with_memory("5Gi"))?;
+    let advice = printed(&mut bed.controller_command(&["advise", "--output=json"], &[])?)?;
+    let advice: serde_json::Value = serde_json::from_slice(&advice)?;
+    let added = &advice["add"][0];
+    let found = json!([
+        advice["types_tried"],
+        added["instance_type"],
+        added["per_hour"],
+        added["price_source"]
+    ]);
+    assert_eq!(found, json!([1, "Standard_E2s_v5", 0.13, "quoted"]), "{advice:#}");
+    assert_eq!(bed.cloud.desired("workers"), 4);
     Ok(())
 }
 

@@ -407,7 +407,7 @@ impl<'a, 'w> Search<'a, 'w> {
         let rank =
             groups.clone().map(|group| pass.ranks[group]).min().unwrap_or(trial.standing.rank);
         let weighed: f64 = groups.clone().map(|group| trial.price_of(pass, group)).sum();
-        if weighed - covered > trial.most(pass, rank) {
+        if weighed - covered > trial.most(pass, rank) || !trial.saves_money(pass, rank, after) {
             return None;
         }
         let (world, mut growth_limits) = (self.simulation.stage(), self.growth_limits.clone());

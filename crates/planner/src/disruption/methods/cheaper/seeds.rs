@@ -4,7 +4,7 @@ use std::{cmp::Reverse, time::Duration};
 
 use rustc_hash::FxHashMap;
 use windlass_fit::World;
-use windlass_model::{OrderedMap, Price, Resources, Sym};
+use windlass_model::{OrderedMap, Price, Resources, Sym, names};
 use windlass_plan::{NoSwap, UnremovableReason, worth};
 
 use super::{Cheaper, gates};
@@ -96,7 +96,9 @@ pub(super) fn in_order(
         let is_new = enabled && !state.settling(pass, &node.name, group).is_zero();
         let tried =
             state.failed_searches.nodes.get(&node.name).filter(|_| take_turns).map(|it| it.0);
-        Some(((is_young, is_new, tried, Reverse((waste * 1e6) as i64)), index))
+        // Of two nodes that could take each other's pods, the one that is emptying stays the choice.
+        let takes_pods = node.marks.taint(names::CANDIDATE_TAINT).is_none();
+        Some(((is_young, is_new, tried, takes_pods, Reverse((waste * 1e6) as i64)), index))
     };
     let mut seeds: Vec<_> = pass.inventory.nodes.iter().enumerate().filter_map(seed).collect();
     seeds.sort_unstable();

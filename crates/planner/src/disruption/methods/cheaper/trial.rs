@@ -115,7 +115,16 @@ impl<'c, 'a> Trial<'c, 'a> {
     /// The most that nodes of this rank may cost in its place. Every swap thus lowers the cost,
     /// or raises a priority at no cost, and so a steady cluster comes to rest.
     pub fn most(&self, pass: &Pass, rank: i64) -> f64 {
-        match self.weighed {
+        self.limit(pass, rank, self.weighed)
+    }
+
+    /// Less risk alone is no reason to evict pods.
+    pub fn saves_money(&self, pass: &Pass, rank: i64, after: Cost) -> bool {
+        after.per_hour <= self.limit(pass, rank, self.before.per_hour)
+    }
+
+    fn limit(&self, pass: &Pass, rank: i64, before: f64) -> f64 {
+        match before {
             before if rank > self.standing.rank => before + 1e-9,
             ..=1e-9 => -1.0,
             before => before - self.toll.max(before * pass.settings.replacement.min_saving) + 1e-9,
