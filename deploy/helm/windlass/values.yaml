@@ -90,6 +90,8 @@ priorityConfigMapAnnotations: {}
 # The rules of a price file, as in docs/prices.md: {group, instanceType, perHour or factor}. A change
 # of them needs no restart.
 prices: []
+# Savings Plans and reservations, in the same file: {group, instanceType, nodes or cores or perHour, factor}.
+commitments: []
 
 # --- The pods
 

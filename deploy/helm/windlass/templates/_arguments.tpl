@@ -13,7 +13,7 @@
 {{- else if and .Values.cloudConfigPath (not (hasKey .Values.extraArgs "cloud-config")) }}
   {{- $arguments = append $arguments (print "--cloud-config=" .Values.cloudConfigPath) }}
 {{- end }}
-{{- if .Values.prices }}
+{{- if or .Values.prices .Values.commitments }}
   {{- $arguments = append $arguments "--price-file=/etc/windlass/prices/prices.yaml" }}
 {{- end }}
 {{- if not .Values.router.enabled }}

@@ -76,7 +76,7 @@ ARM_CLIENT_SECRET: [ClientSecret, {{ quote .azureClientSecret }}]
 {{- if include "windlass.writesGrpcConfig" . }}
 - {name: windlass-config, mountPath: /etc/windlass/config, readOnly: true}
 {{- end }}
-{{- if .Values.prices }}
+{{- if or .Values.prices .Values.commitments }}
 - {name: windlass-prices, mountPath: /etc/windlass/prices, readOnly: true}
 {{- end }}
 {{- if .Values.externalGrpc.tlsSecret }}
@@ -92,7 +92,7 @@ ARM_CLIENT_SECRET: [ClientSecret, {{ quote .azureClientSecret }}]
 {{- if include "windlass.writesGrpcConfig" . }}
 - {name: windlass-config, configMap: {name: {{ quote $own }}}}
 {{- end }}
-{{- if .Values.prices }}
+{{- if or .Values.prices .Values.commitments }}
 - {name: windlass-prices, configMap: {name: {{ print $own "-prices" | quote }}}}
 {{- end }}
 {{- with .Values.externalGrpc.tlsSecret }}

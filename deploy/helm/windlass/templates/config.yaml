@@ -38,13 +38,13 @@ data:
     {{- end }}
 {{- end }}
 
-{{- if .Values.prices }}
+{{- if or .Values.prices .Values.commitments }}
 ---
 apiVersion: v1
 kind: ConfigMap
 {{ include "windlass.metadata" (dict "root" . "name" (print (include "windlass.fullname" .) "-prices")) }}
 data:
-  prices.yaml: | {{- dict "version" 1 "prices" .Values.prices | toYaml | nindent 4 }}
+  prices.yaml: | {{- dict "version" 1 "prices" .Values.prices "commitments" .Values.commitments | toYaml | nindent 4 }}
 {{- end }}
 
 {{- range .Values.extraObjects }}

@@ -264,12 +264,13 @@ fn prices_become_a_file_that_can_change_in_place() -> Result<()> {
     let file: Value =
         serde_saphyr::from_str(&text(&manifests.get("ConfigMap")?["data"]["prices.yaml"]))?;
     let rules = json!([{"group": "*-spot", "factor": 1}, {"factor": 0.72}]);
-    assert_eq!(file, json!({"version": 1, "prices": rules}));
+    assert_eq!(file, json!({"version": 1, "prices": rules, "commitments": []}));
 
     let mount = &manifests.controller()?["volumeMounts"][0];
     let flag = format!("--price-file={}/prices.yaml", text(&mount["mountPath"]));
     assert!(manifests.arguments()?.contains(&flag));
-    let changed = example("aws-prices", &json!({"prices": [{"perHour": 1}]}))?;
+    let changed = example("aws-prices", &json!({"prices": [], "commitments": [{"cores": 64}]}))?;
+    assert!(text(&changed.get("ConfigMap")?["data"]["prices.yaml"]).contains("cores: 64"));
     assert_eq!(changed.get("Deployment")?, manifests.get("Deployment")?);
     Ok(())
 }
