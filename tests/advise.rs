@@ -99,17 +99,42 @@ fn only_a_group_whose_job_another_can_do_is_dropped() {
      taints: ['shop=true:NoSchedule'], allocatable: {cpu: 3920m, memory: 14Gi}}
   - {name: other-team, max: 9, price: 0.9, labels: {team: lab}, allocatable: {cpu: 4, memory: 16Gi}}
   - {name: cheap, max: 1, spot: true, price: 0.07, labels: {team: lab}, allocatable: {cpu: 4, memory: 16Gi}}
+  - {name: huge, max: 1, price: 9, labels: {team: shop}, taints: ['shop=true:NoSchedule'],
+     allocatable: {cpu: 64, memory: 256Gi}}
+  - {name: named, max: 1, price: 0.9, labels: {team: shop, agentpool: named},
+     taints: ['shop=true:NoSchedule'], allocatable: {cpu: 2, memory: 8Gi}}
   - {name: gpu, max: 9, price: 3, labels: {team: shop}, taints: ['shop=true:NoSchedule'],
      allocatable: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}}
 ";
     let lab = "objects:
   - {kind: Pod, metadata: {name: lab}, spec: {nodeSelector: {team: lab}, containers: [{name: lab}]}}
+  - {kind: Deployment, metadata: {name: idle},
+     spec: {replicas: 0, template: {spec: {nodeSelector: {agentpool: named}, containers: [{name: idle}]}}}}
 ";
     let scenario = LOPSIDED.replace("TYPE", "m6i.xlarge").replace("objects:\n", lab);
     let advice = advice(&scenario.replace("groups:\n", others));
     let dropped = names(&advice["drop"]);
-    assert!(
-        dropped.contains(&"old") && !dropped.contains(&"other-team") && !dropped.contains(&"gpu")
-    );
+    assert_eq!(Vec::from_iter(dropped.into_iter().filter(|it| *it != "general")), ["old"]);
     assert_eq!(advice["version"], json!(1));
+}
+
+#[test]
+fn the_price_file_counts_for_the_candidates_too() {
+    let saving = |rules: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("version: 1\n{rules}")).unwrap();
+        let words = format!(
+            "advise --output=json --dry-run --price-file={} --snapshot",
+            file.path().display()
+        );
+        let advice: Value =
+            serde_json::from_str(&windlass(&words, &LOPSIDED.replace("TYPE", "m6i.xlarge")))
+                .unwrap();
+        advice["saving_per_hour"].as_f64().unwrap()
+            / advice["running_per_hour"].as_f64().unwrap().max(0.01)
+    };
+    assert!((0.3..0.45).contains(&saving("prices: [{group: 'gen*', perHour: 0.1}]")));
+    assert!(saving("prices: [{instanceType: 'r6i.*', factor: 3}]") < 0.15);
+    assert!(saving("prices: [{instanceType: 'm6i.*', factor: 0.5}]") < 0.15);
+    assert_eq!(saving("commitments: [{perHour: 100}]"), 0.0);
 }

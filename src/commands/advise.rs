@@ -1,7 +1,9 @@
 //! `windlass advise`: which node groups to add or drop. It only reads.
 
+use std::{sync::Arc, time::Duration};
+
 use windlass_advise::Offer;
-use windlass_cloud::Cloud;
+use windlass_cloud::{Cloud, PriceFile};
 use windlass_engine::Settings;
 use windlass_flags::Split;
 use windlass_model::{Group, GroupId, MachineType, OrderedMap, some_groups};
@@ -19,18 +21,20 @@ pub const OPTIONS: &[Opt] = &[
     ("output", "FORMAT", "text, which is the default, or json."),
 ];
 
-const BY_PRICE: &str = "--expander=price";
+/// These win over the controller's flags.
+const FIXED: [&str; 2] = ["--expander=price", "--dry-run=false"];
+/// A shorter run would be over before its nodes had started.
+const SHORTEST_RUN: Duration = Duration::from_mins(30);
 
 pub fn run(args: &Split) -> Result<(), Failure> {
     let output = Output::of(args)?;
-    let (scenario, settings, mut offers) = match args.option("snapshot") {
+    let (mut scenario, settings, mut offers) = match args.option("snapshot") {
         Some(path) => prepare(simulate::load(path)?, &args.flags)?,
         None => connect::block_on(read_cluster(&args.flags))?,
     };
-    for Offer { spec: GroupSpec { group, .. }, is_quoted, .. } in &mut offers {
-        if let Some(own) = scenario.price_file.as_ref().and_then(|it| it.price(group, None)) {
-            (group.options.price, *is_quoted) = (Some(own), true);
-        }
+    if let Some(prices) = scenario.price_file.take() {
+        offers.iter_mut().for_each(|it| apply_rules(&prices, &scenario.groups, it));
+        scenario.price_file = Some(prices.only_commitments().into());
     }
     let advice = windlass_advise::advise(&scenario, &settings, &offers);
     terminal::print(&match output {
@@ -44,13 +48,35 @@ fn prepare(
     flags: &[String],
 ) -> Result<(Scenario, Settings, Vec<Offer>), Failure> {
     let others = flags.iter().filter(|it| !it.starts_with("--expander=")).cloned();
-    let settings = simulate::prepare(&mut file, &Vec::from_iter(others.chain([BY_PRICE.into()])))?;
+    let settings =
+        simulate::prepare(&mut file, &Vec::from_iter(others.chain(FIXED.map(String::from))))?;
+    file.scenario.duration = file.scenario.duration.max(SHORTEST_RUN);
     let estimated = windlass_advise::estimate_prices(&mut file.scenario.groups);
     if !estimated.is_empty() {
         terminal::note(&format!("the price is an estimate for {}", some_groups(&estimated)));
     }
     let offers = windlass_advise::offers(&file.scenario.groups, &catalog);
     Ok((file.scenario, settings, offers))
+}
+
+/// The group that an offer copies, as if it had these types.
+fn with_types(groups: &[GroupSpec], offer: &Offer, types: &[&MachineType]) -> Option<Group> {
+    let mut group = groups.iter().find(|it| it.group.id == offer.like)?.group.clone();
+    let template = Arc::make_mut(group.template.as_mut().ok()?);
+    template.instance_types = types.iter().map(|it| it.name.clone()).collect();
+    Some(group)
+}
+
+/// An offer has the price of its model's rule so far. A rule for its own type replaces that.
+fn apply_rules(prices: &PriceFile, groups: &[GroupSpec], offer: &mut Offer) {
+    let ask =
+        |types: &[&MachineType], listed| prices.price(&with_types(groups, offer, types)?, listed);
+    let factor = |it| ask(&[it], Some(1.0)).filter(|_| ask(&[it], None).is_none()).unwrap_or(1.0);
+    let own = ask(&[&offer.machine], None).filter(|it| Some(*it) != ask(&[], None));
+    let ratio = factor(&offer.machine) / factor(&offer.like_type);
+    let price = &mut offer.spec.group.options.price;
+    *price = own.or(price.map(|it| it * ratio));
+    offer.is_quoted |= own.is_some();
 }
 
 /// No two clouds name their types alike.
@@ -85,13 +111,7 @@ async fn quote(cloud: &dyn Cloud, groups: &[GroupSpec], offers: &mut Vec<Offer>)
     let mut queues: OrderedMap<GroupId, Vec<Offer>> = OrderedMap::default();
     offers.drain(..).for_each(|it| queues.entry(it.like.clone()).or_default().push(it));
     let prices = async |wanted: Vec<(&Offer, &MachineType)>| {
-        let as_group = |(offer, machine): (&Offer, &MachineType)| {
-            let mut group: Group =
-                groups.iter().find(|it| it.group.id == offer.like)?.group.clone();
-            std::sync::Arc::make_mut(group.template.as_mut().ok()?).instance_types =
-                vec![machine.name.clone()];
-            Some(group)
-        };
+        let as_group = |(offer, machine)| with_types(groups, offer, &[machine]);
         OrderedMap::from_iter(
             cloud.prices(&Vec::from_iter(wanted.into_iter().filter_map(as_group))).await,
         )

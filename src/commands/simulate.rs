@@ -93,6 +93,10 @@ pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings
         for GroupSpec { group, .. } in &mut file.scenario.groups {
             group.options.price = prices.price(group, group.options.price);
         }
+        let groups = Vec::from_iter(file.scenario.groups.iter().map(|it| it.group.clone()));
+        for line in prices.idle_rules(&groups) {
+            terminal::note(&format!("the price file's rule at line {line} applies to no group"));
+        }
     }
     Ok(settings(&flags, file.kubernetes_minor))
 }

@@ -214,7 +214,7 @@ fn reason_number(verdict: &NodeVerdict) -> &'static str {
             | UnremovableReason::Protected => "1",
             UnremovableReason::UnreadyKept => "2",
             UnremovableReason::Unmanaged => "3",
-            UnremovableReason::AtMinimum(_) => "6",
+            UnremovableReason::AtMinimum(_) | UnremovableReason::PaidFor => "6",
             UnremovableReason::ClusterFloor(_) => "9",
             UnremovableReason::Busy { .. } | UnremovableReason::Unready(_) => "11",
             UnremovableReason::RemovalFailed(_) => "13",

@@ -16,6 +16,8 @@ pub struct Advice {
     pub version: u32,
     pub simulated_seconds: f64,
     pub types_tried: usize,
+    /// Every cost is then without what the commitments cover.
+    pub has_commitments: bool,
     /// What the nodes cost as they run now.
     pub running_per_hour: f64,
     /// With every node launched anew, from today's groups.
@@ -106,6 +108,23 @@ impl From<&GroupSpec> for Removal {
     }
 }
 
+impl Removal {
+    fn line(&self) -> String {
+        let Self { name, nodes, min } = self;
+        match (nodes, min) {
+            (0, 0) => format!(
+                "Drop {name}: it is empty, and costs more than a group that can do its job."
+            ),
+            (_, 0) => {
+                format!("Drop {name} once it is drained: the simulation chose none of its nodes.")
+            }
+            _ => format!(
+                "Drop {name}, unless you need its minimum of {min}: only that keeps its nodes."
+            ),
+        }
+    }
+}
+
 impl Advice {
     pub const VERSION: u32 = 1;
 
@@ -119,8 +138,9 @@ impl Advice {
             };
             format!("  {name:<38}${:.2}, {}{pending}", it.per_hour, counted(it.peak_nodes, "node"))
         };
+        let beyond = if self.has_commitments { " beyond your commitments" } else { "" };
         let mut lines = vec![
-            format!("Cost an hour, simulated for {time} with --expander=price"),
+            format!("Cost an hour{beyond}, simulated for {time} with --expander=price"),
             format!("  {:<38}${:.2}", "the nodes that run now", self.running_per_hour),
             row("launched anew, from today's groups", &self.current),
         ];
@@ -139,12 +159,7 @@ impl Advice {
             },
         ]);
         lines.extend(self.add.iter().flat_map(Addition::lines));
-        lines.extend(self.drop.iter().map(|Removal { name, nodes, .. }| match nodes {
-            0 => format!(
-                "Drop {name}: it is empty, and costs more than a group that can do its job."
-            ),
-            _ => format!("Drop {name} once it is drained: the simulation chose none of its nodes."),
-        }));
+        lines.extend(self.drop.iter().map(Removal::line));
         if !self.add.is_empty() {
             lines.extend([
                 String::new(),

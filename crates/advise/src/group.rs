@@ -1,7 +1,8 @@
 //! What a simulated group's nodes are like.
 
-use windlass_model::{DeclaredTemplate, Labels, Resources, Sym, Taint, names};
-use windlass_plan::{estimate, says_spot};
+use windlass_fit::admits;
+use windlass_model::{DeclaredTemplate, Labels, Node, PodShape, Resources, Sym, Taint, names};
+use windlass_plan::{estimate, says_spot, worth};
 use windlass_sim::GroupSpec;
 
 /// Labels that hold a group's own name, which a new group would not share.
@@ -60,6 +61,42 @@ impl<'a> Known<'a> {
 
     pub fn price(self) -> f64 {
         self.spec.group.options.price.unwrap_or_default()
+    }
+
+    /// Whether it can take over all that `old` could do, for pods that run now or may come.
+    pub fn can_replace<'s>(
+        self,
+        old: Self,
+        mut shapes: impl Iterator<Item = &'s PodShape>,
+    ) -> bool {
+        let (own, other) = (self.allocatable(), old.allocatable());
+        let is_near = |own: f64, other: f64| own >= other * 0.95;
+        let reach = |it: Self| f64::from(it.spec.group.max) * worth(&it.allocatable());
+        let (node, old_node) = (self.node(), old.node());
+        self.purpose() == old.purpose()
+            && own.others() == other.others()
+            && is_near(own.cpu as f64, other.cpu as f64)
+            && is_near(own.memory as f64, other.memory as f64)
+            && is_near(reach(self), reach(old))
+            && old.zones().iter().all(|it| self.zones().contains(it))
+            && shapes.all(|it| admits(&node, it) || !admits(&old_node, it))
+    }
+
+    /// Only for its labels, with those of its first type and zone.
+    fn node(self) -> Node {
+        let types = self.instance_types().into_iter().take(1).map(|it| (names::INSTANCE_TYPE, it));
+        let zone = self.template.zones.first().map(|it| it.labels.clone()).unwrap_or_default();
+        Node {
+            labels: Labels::from_iter(types).overlaid(&zone).overlaid(&self.labels()),
+            name: self.spec.group.id.clone(),
+            uid: "".into(),
+            created: Default::default(),
+            provider_id: None,
+            capacity: Resources::default().into(),
+            allocatable: Resources::default().into(),
+            conditions: Default::default(),
+            marks: Default::default(),
+        }
     }
 
     pub fn purpose(self) -> Purpose {

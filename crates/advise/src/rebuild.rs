@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use windlass_engine::Settings;
-use windlass_model::{Object, OrderedSet, Pod, Sym};
+use windlass_model::{Group, Object, OrderedSet, Pod, Sym};
+use windlass_plan::{Coverage, Usage};
 use windlass_sim::{GroupSpec, Manifest, Report, Scenario};
+
+use crate::group::Known;
 
 pub(crate) struct Rebuild<'a> {
     scenario: Scenario,
@@ -37,10 +40,33 @@ impl<'a> Rebuild<'a> {
         &self.scenario.groups
     }
 
+    /// Its `cost` is without what commitments cover, which no choice of groups can save.
     pub fn run(&self, groups: Vec<GroupSpec>) -> Report {
         let scenario = Scenario { groups, ..self.scenario.clone() };
-        windlass_sim::run(&scenario, self.settings.clone(), &mut ())
+        let mut report = windlass_sim::run(&scenario, self.settings.clone(), &mut ());
+        let hours = report.duration_seconds / 3600.0;
+        let size = |id: &Sym| {
+            report.groups.iter().find(|it| *id == *it.id).map_or(0.0, |it| it.nodes.hours / hours)
+        };
+        let covered = covered(&scenario, &|it| size(&it.id)) * hours;
+        report.cost = Some((report.cost.unwrap_or_default() - covered).max(0.0));
+        report
     }
+}
+
+/// What commitments cover in an hour, if the groups have these sizes.
+pub(crate) fn covered(scenario: &Scenario, size: &dyn Fn(&Group) -> f64) -> f64 {
+    let Some(prices) = &scenario.price_file else { return 0.0 };
+    let known = Vec::from_iter(Known::all(&scenario.groups));
+    let groups = Vec::from_iter(known.iter().map(|it| &it.spec.group));
+    let usage = known.iter().map(|it| Usage {
+        group: &it.spec.group.id,
+        per_hour: it.price(),
+        cores: (it.template.capacity.cpu.max(it.allocatable().cpu) as f64 / 1000.0).ceil(),
+        is_spot: it.purpose().is_spot,
+    });
+    Coverage::new(&prices.commitments(&groups), &Vec::from_iter(usage))
+        .total(&|at| size(groups[at]))
 }
 
 fn without_nodes(original: &Scenario, kept: &OrderedSet<Sym>) -> Scenario {

@@ -1,11 +1,15 @@
 //! Tries sets of groups, in a bounded number of simulations.
 
 use windlass_engine::Settings;
-use windlass_model::GroupId;
+use windlass_model::{GroupId, Object, OrderedSet};
 use windlass_plan::worth;
-use windlass_sim::{GroupSpec, Report, Scenario};
+use windlass_sim::{GroupSpec, Manifest, Report, Scenario, Workload};
 
-use crate::{Addition, Advice, Offer, Outcome, Removal, group::Known, rebuild::Rebuild};
+use crate::{
+    Addition, Advice, Offer, Outcome, Removal,
+    group::Known,
+    rebuild::{Rebuild, covered},
+};
 
 /// The types that get a simulation of their own, and the most that are advised.
 const SHORTLIST: usize = 5;
@@ -49,7 +53,7 @@ pub fn advise(scenario: &Scenario, settings: &Settings, offers: &[Offer]) -> Adv
         added.extend(choices.remove(at));
         best = run;
     }
-    let mut dropped = droppable(&scenario.groups, &with(&added, &[]), &best);
+    let mut dropped = droppable(scenario, &with(&added, &[]), &best);
     if !dropped.is_empty() {
         match rebuild.run(with(&added, &dropped)) {
             run if costs_at_most(&run, &best, 1.0 + NOISE) => best = run,
@@ -58,12 +62,17 @@ pub fn advise(scenario: &Scenario, settings: &Settings, offers: &[Offer]) -> Adv
     }
     let hourly =
         |it: &GroupSpec| f64::from(it.group.desired) * it.group.options.price.unwrap_or(0.0);
+    let running = scenario.groups.iter().map(hourly).fold(0.0, |sum, it| sum + it);
     let removed = scenario.groups.iter().filter(|it| dropped.contains(&it.group.id));
     Advice {
         version: Advice::VERSION,
         simulated_seconds: first.duration_seconds,
         types_tried: grouped(&offers).len(),
-        running_per_hour: scenario.groups.iter().map(hourly).sum(),
+        running_per_hour: (running - covered(scenario, &|it| it.desired.into())).max(0.0),
+        has_commitments: scenario
+            .price_file
+            .as_ref()
+            .is_some_and(|it| !it.commitments(&[]).is_empty()),
         saving_per_hour: Outcome::from(&first).per_hour - Outcome::from(&best).per_hour,
         current: Outcome::from(&first),
         advised: Outcome::from(&best),
@@ -113,18 +122,22 @@ fn shortlist<'a>(offers: &[&'a Offer], free_choice: &Report) -> Vec<Choice<'a>> 
 
 /// The groups that cost money and that nothing chose, where a group in use can do their job. More
 /// spot groups are safer than fewer, so one stays unless its minimum costs money.
-fn droppable(today: &[GroupSpec], advised: &[GroupSpec], run: &Report) -> Vec<GroupId> {
+fn droppable(scenario: &Scenario, advised: &[GroupSpec], run: &Report) -> Vec<GroupId> {
     let rate = |it: Known| it.price() / worth(&it.allocatable());
     let is_chosen = |it: &Known| peak(run, it.spec) > it.spec.group.min;
-    let unchosen = Known::all(today).filter(|it| !is_chosen(it) && it.price() > 0.0);
+    let unchosen = Known::all(&scenario.groups).filter(|it| !is_chosen(it) && it.price() > 0.0);
+    let shapes = OrderedSet::from_iter(scenario.objects.iter().filter_map(|it| match it {
+        Manifest::Workload(Workload { pod, .. })
+        | Manifest::Object(Object::Pod(pod))
+        | Manifest::Template(pod) => (!pod.is_node_bound()).then_some(&pod.shape),
+        _ => None,
+    }));
     let is_replaced = |old: &Known| {
-        let (purpose, devices) = (old.purpose(), old.allocatable());
+        let (group, is_spot) = (&old.spec.group, old.purpose().is_spot);
         Known::all(advised).filter(is_chosen).any(|new| {
-            let (group, is_overpriced) = (&old.spec.group, rate(*old) > rate(new) * OVERPRICED);
-            (group.min > 0 || !purpose.is_spot && (group.desired > 0 || is_overpriced))
-                && new.purpose() == purpose
-                && new.allocatable().others() == devices.others()
-                && old.zones().iter().all(|it| new.zones().contains(it))
+            let is_overpriced = rate(*old) > rate(new) * OVERPRICED;
+            (group.min > 0 || !is_spot && (group.desired > 0 || is_overpriced))
+                && new.can_replace(*old, shapes.iter().map(|it| &***it))
         })
     };
     unchosen.filter(is_replaced).map(|it| it.spec.group.id.clone()).collect()

@@ -175,7 +175,8 @@ pub(crate) fn decide(
     }
     outcome.group_waits = group_waits(pass, &outcome.lifecycle);
     let is_removing = outcome.actions.iter().any(|it| matches!(it, Action::RemoveNode(_)));
-    let drains = progress::next_drains(scene, under_way, &mut sandbox, is_removing, is_steered);
+    let drains =
+        progress::next_drains(scene, methods, under_way, &mut sandbox, is_removing, is_steered);
     outcome.actions.extend(drains.into_iter().map(Action::RemoveNode));
 
     outcome.actions.extend(progress::give_way(scene, under_way, &mut sandbox));

@@ -1,8 +1,7 @@
 //! Each group's price, known or estimated, and what else bears on its cost.
 
-use rustc_hash::FxHashMap;
-use windlass_model::{Commitment, CommitmentUnit, Price, PriceSource, Prices};
-use windlass_plan::{estimate, says_spot};
+use windlass_model::{Price, PriceSource, Prices};
+use windlass_plan::{Coverage, Usage, estimate, says_spot};
 
 use crate::{
     inventory::{ClusterInventory, GroupFacts},
@@ -32,6 +31,8 @@ pub(crate) fn prices(
 
 /// How much dearer a group counts for each reclaim in a hundred node-hours.
 const RECLAIM_SURCHARGE: f64 = 0.02;
+/// A node counts as paid for if this share of its price is covered.
+const PAID_SHARE: f64 = 0.9;
 /// Spot groups whose prices differ by less than this share their new nodes.
 const SPOT_MARGIN: f64 = 1.1;
 
@@ -41,8 +42,9 @@ pub(crate) struct Tariff {
     listed: Vec<f64>,
     risks: Vec<f64>,
     pub is_spot: Vec<bool>,
-    /// Each one's amount, and how much of it a node of each of its groups takes.
-    commitments: Vec<(f64, Vec<(usize, f64)>)>,
+    coverage: Coverage,
+    /// For each group, how many of its nodes are paid for.
+    pub paid: Vec<u32>,
 }
 
 impl Tariff {
@@ -59,27 +61,22 @@ impl Tariff {
             facts.group.lifecycle.is_spot
                 || template.as_ref().is_ok_and(|it| says_spot(&it.zone_templates[0].node.labels))
         }));
-        let resolve = |it: &Commitment| {
-            let covered = groups()
-                .enumerate()
-                .filter(|(at, (facts, _))| !is_spot[*at] && it.groups.contains(&facts.group.id));
-            let unit = |(at, (_, template)): (usize, (_, &Result<NodeTemplate, _>))| {
-                let unit = match it.unit {
-                    CommitmentUnit::Nodes => 1.0,
-                    CommitmentUnit::Cores => template.as_ref().ok()?.footprint.cores as f64,
-                    CommitmentUnit::PerHour { factor } => listed[at] * factor,
-                };
-                (unit > 0.0 && listed[at].is_finite()).then_some((at, unit))
-            };
-            (it.amount, covered.filter_map(unit).collect())
-        };
+        let usage = groups().enumerate().map(|(at, (facts, template))| Usage {
+            group: &facts.group.id,
+            per_hour: listed[at],
+            cores: template.as_ref().map_or(0.0, |it| it.footprint.cores as f64),
+            is_spot: is_spot[at],
+        });
+        let coverage = Coverage::new(&known.commitments, &Vec::from_iter(usage));
         let risk = |it: &GroupFacts| (1.0 + RECLAIM_SURCHARGE * 100.0 * it.reclaim_rate).min(2.0);
-        Self {
-            commitments: known.commitments.iter().map(resolve).collect(),
-            risks: inventory.groups.iter().map(risk).collect(),
-            listed,
-            is_spot,
-        }
+        let risks = inventory.groups.iter().map(risk).collect();
+        let mut tariff = Self { coverage, risks, listed, is_spot, paid: Vec::new() };
+        let size = |group: usize| inventory.groups[group].desired;
+        let paid = |group| {
+            tariff.paid_for(&|it| if it == group { 0 } else { size(it) }, group, size(group))
+        };
+        tariff.paid = (0..inventory.groups.len()).map(paid).collect();
+        tariff
     }
 
     /// The price by which a group's nodes are chosen.
@@ -94,7 +91,7 @@ impl Tariff {
     }
 
     pub fn has_commitments(&self) -> bool {
-        !self.commitments.is_empty()
+        !self.coverage.is_empty()
     }
 
     /// How much of the price of `nodes`, each given by its group, the commitments cover if the
@@ -104,28 +101,22 @@ impl Tariff {
         self.total_covered(&with) - self.total_covered(sizes)
     }
 
-    /// How many more nodes of a group would cost at most half their price, up to `most`.
+    /// How many more nodes of a group would be paid for, up to `most`.
     pub fn paid_for(&self, sizes: &dyn Fn(usize) -> u32, group: usize, most: u32) -> u32 {
         let covered =
             |more: u32| self.total_covered(&|it| sizes(it) + if it == group { more } else { 0 });
-        let is_paid = |nth: &u32| covered(*nth) - covered(nth - 1) > self.listed[group] / 2.0;
-        (1..=most).take_while(is_paid).count() as u32
-    }
-
-    /// Each commitment covers an equal share of what the earlier ones have left of its groups.
-    fn total_covered(&self, sizes: &dyn Fn(usize) -> u32) -> f64 {
-        let (mut left, mut total) = (FxHashMap::default(), 0.0);
-        for (amount, groups) in &self.commitments {
-            let mut nodes = |group| *left.entry(group).or_insert_with(|| f64::from(sizes(group)));
-            let usage: f64 = groups.iter().map(|(group, unit)| nodes(*group) * unit).sum();
-            let share = if usage > *amount { amount / usage } else { 1.0 };
-            for (group, _) in groups {
-                left.entry(*group).and_modify(|nodes| {
-                    total += *nodes * share * self.listed[*group];
-                    *nodes *= 1.0 - share;
-                });
+        let is_paid = |nth| covered(nth) - covered(nth - 1) > self.listed[group] * PAID_SHARE;
+        let (mut paid, mut most) = (0, if self.has_commitments() { most } else { 0 });
+        while paid < most {
+            match (paid + most).div_ceil(2) {
+                nth if is_paid(nth) => paid = nth,
+                nth => most = nth - 1,
             }
         }
-        total
+        paid
+    }
+
+    fn total_covered(&self, sizes: &dyn Fn(usize) -> u32) -> f64 {
+        self.coverage.total(&|it| sizes(it).into())
     }
 }

@@ -49,6 +49,8 @@ pub struct Checker {
     violations: Vec<Violation>,
     stalls: Vec<Stall>,
     withdraw_races: u32,
+    /// A price file decides what a node's going saves, and the checker does not read it.
+    pub has_price_file: bool,
 }
 
 pub struct Findings {
@@ -78,6 +80,7 @@ impl Checker {
             violations: Vec::new(),
             stalls: Vec::new(),
             withdraw_races: 0,
+            has_price_file: false,
         }
     }
 

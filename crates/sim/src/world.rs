@@ -113,6 +113,7 @@ impl World {
             tally: tally::Tally::default(),
             reasons: reasons::Reasons::default(),
         };
+        world.checker.has_price_file = scenario.price_file.is_some();
         world.set_up(scenario);
         world.react();
         world.setting_up = false;

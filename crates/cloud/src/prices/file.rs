@@ -8,7 +8,7 @@ use std::{
 };
 
 use tokio::{sync::Notify, task::spawn_blocking, time::sleep};
-use windlass_model::Group;
+use windlass_model::{Commitment, Group};
 
 use super::rules::{OTHER_FORMATS, Rules};
 use crate::{PriceNotice, lock};
@@ -38,6 +38,20 @@ impl PriceFile {
     pub fn price(&self, group: &Group, listed: Option<f64>) -> Option<f64> {
         let rules = self.rules();
         rules.price(group).or(listed.map(|it| it * rules.factor(group)))
+    }
+
+    /// The same without its prices, for groups that have had those applied.
+    pub fn only_commitments(&self) -> Self {
+        Self { path: None, rules: Mutex::new(self.rules().only_commitments().into()) }
+    }
+
+    pub fn commitments(&self, groups: &[&Group]) -> Vec<Commitment> {
+        self.rules().commitments(groups)
+    }
+
+    /// The lines of the rules that count for none of these groups.
+    pub fn idle_rules(&self, groups: &[Group]) -> Vec<u64> {
+        self.rules().idle(groups)
     }
 
     pub(super) fn rules(&self) -> Arc<Rules> {

@@ -9,7 +9,7 @@ use windlass_provider::{mean, with_likely_cause};
 
 const VERSION: u32 = 1;
 const FORM: &str = "write \"version: 1\", and under \"prices:\" a list of rules such as \
-    \"- {group: web-*, perHour: 0.096}\"";
+    \"- {group: web-*, perHour: 0.096}\", or under \"commitments:\" such as \"- {group: db, nodes: 3}\"";
 pub(super) const OTHER_FORMATS: &str =
     "a price file is windlass's own YAML, not CSV, a spreadsheet or a cloud's price list";
 
@@ -20,7 +20,7 @@ pub(super) struct Rules {
     commitments: Vec<Rule<(f64, CommitmentUnit)>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Rule<T> {
     line: u64,
     group: Option<Pattern>,
@@ -36,7 +36,7 @@ enum Effect {
 }
 
 /// A name in lower case, where `*` stands for any text.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Pattern(String);
 
 impl Rules {
@@ -63,6 +63,10 @@ impl Rules {
         let commitments =
             self.commitments.iter().filter(|rule| !groups.iter().any(|it| rule.covers(it)));
         prices.chain(commitments.map(|rule| rule.line)).collect()
+    }
+
+    pub fn only_commitments(&self) -> Self {
+        Self { prices: Vec::new(), commitments: self.commitments.clone() }
     }
 
     pub fn commitments(&self, groups: &[&Group]) -> Vec<Commitment> {

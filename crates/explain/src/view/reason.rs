@@ -115,6 +115,7 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::ZonalShift(_) => ("zonal_shift", "In a zone that is shifted away from"),
         UnremovableReason::Braked(_) => ("repair_brake", "Too many nodes are unhealthy"),
         UnremovableReason::Busy { .. } => ("busy", "Over the utilisation threshold"),
+        UnremovableReason::PaidFor => ("paid_for", "Paid for already"),
         UnremovableReason::AtMinimum(_) => ("at_minimum", "Group at its minimum"),
         UnremovableReason::ClusterFloor(_) => ("cluster_floor", "Cluster at its minimum"),
         UnremovableReason::Awaited(_) => ("awaited", "Awaited by a pending pod"),

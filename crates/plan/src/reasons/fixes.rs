@@ -172,6 +172,7 @@ impl UnremovableReason {
             Self::Protected => "lift the instance's scale-in protection".into(),
             Self::Unready(_) => "run kubectl describe node, and check its kubelet".into(),
             Self::UnreadyKept => "set --scale-down-unready-enabled=true".into(),
+            Self::PaidFor => return None,
             Self::AtMinimum(_) => "lower the group's minimum size".into(),
             Self::ClusterFloor(limit) => format!("lower the minimum in {}", flag_of(limit)),
             Self::Blocked { blocker, .. } => return blocker.fix(),

@@ -58,6 +58,8 @@ pub enum UnremovableReason {
     Busy { utilization: Utilization, threshold: f64 },
     #[display("its group would fall under its minimum of {_0}")]
     AtMinimum(u32),
+    #[display("a commitment in the price file pays for it, so draining it would save nothing")]
+    PaidFor,
     #[display("the cluster would fall under {_0}")]
     ClusterFloor(Limit),
     /// A pending pod is expected to land on it.

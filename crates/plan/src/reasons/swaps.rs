@@ -118,10 +118,16 @@ pub enum NoSwap {
     OffSpot(PodKey),
     #[display("it takes the pods of another swap")]
     Host,
-    #[display("no other nodes for its pods would save {_0}, as --replace-min-saving asks")]
+    #[display(
+        "no nodes that can be had now for its pods would save {_0}, as --replace-min-saving asks"
+    )]
     NoSaving(Cost),
-    #[display("no other nodes for its pods would save {_0}, which evicting {} must", counted(*_1, "pod"))]
-    EvictionsCostMore(Cost, u32),
+    /// The saving that they need, unless that is more than the node costs.
+    #[display("evicting its {} {}", counted(*_1, "pod"), match _0 {
+        Some(toll) => format!("must save {toll}, and no nodes that can be had now would"),
+        None => "costs more than any swap could save".into(),
+    })]
+    EvictionsCostMore(Option<Cost>, u32),
     #[display("the search has not come to it yet")]
     NotSearched,
 }
@@ -132,8 +138,8 @@ impl NoSwap {
             Self::Held(keep) => return keep.fix(),
             Self::WorkInProgress(_) => "if it may start again, annotate it cluster-autoscaler.kubernetes.io/safe-to-evict: \"true\"".into(),
             Self::OffSpot(_) => "add a replica, or annotate its pod template windlass/spot: \"true\"".into(),
-            Self::NoSaving(_) => "run windlass advise to see whether another group would help".into(),
-            Self::EvictionsCostMore(..) => "lower --replace-eviction-cost, or raise --replace-payback-time".into(),
+            Self::NoSaving(_) => "see that the cheaper groups can grow, or run windlass advise".into(),
+            Self::EvictionsCostMore(..) => "if a cheaper group can grow, raise --replace-payback-time, or lower --replace-eviction-cost or the pods' windlass/eviction-cost".into(),
             _ => return None,
         })
     }

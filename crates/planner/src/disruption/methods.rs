@@ -43,6 +43,17 @@ pub(super) trait Method {
         None
     }
 
+    /// Whether the drain of a swap's next node has to wait, although its new nodes are Ready.
+    fn delays_drain(
+        &self,
+        _: &Pass,
+        _: &Disruptions,
+        _: (&Disruption, &Candidate),
+        _: &mut Sandbox,
+    ) -> bool {
+        false
+    }
+
     fn swap_ended(&mut self, _: &Pass, _: &Replacement, _: &SwapEnd) {}
 
     /// Nothing has been watched for a while, so whatever must hold for some time starts anew.

@@ -159,6 +159,7 @@ fn objection(
 /// taints are on the nodes that a roll's pods should stay away from.
 pub(super) fn next_drains(
     scene: Scene,
+    methods: &mut Methods,
     under_way: &mut Disruptions,
     sandbox: &mut Sandbox,
     is_removing: bool,
@@ -175,6 +176,7 @@ pub(super) fn next_drains(
                 && !pass.timers.passed(it.began, STEERING_TIME);
             next_drain(
                 scene,
+                methods,
                 under_way,
                 it,
                 sandbox,
@@ -330,6 +332,7 @@ fn awaits_daemons(pass: &Pass, old: &Candidate, replacement: &Replacement) -> bo
 /// One node at a time, so that each simulation sees where the last one's pods really went.
 fn next_drain(
     scene: Scene,
+    methods: &mut Methods,
     under_way: &Disruptions,
     it: &Disruption,
     sandbox: &mut Sandbox,
@@ -372,6 +375,10 @@ fn next_drain(
         Err(Wait::Job(_)) if it.renewal().is_some_and(|it| it.is_overdue) => {}
         Err(_) => return not_yet,
         Ok(()) => {}
+    }
+
+    if methods.of(&replacement.swap).delays_drain(pass, under_way, (it, next), sandbox) {
+        return not_yet;
     }
 
     let mut inputs = SimulationInputs::new(scene, under_way, &[]);

@@ -18,13 +18,15 @@ pub(super) struct ShrinkLimits {
     spare: Vec<u32>,
     /// For each group, its nodes that were launched because a pod would not preempt.
     sparing: Vec<u32>,
+    /// For each group that has nodes which are paid for, how many others it has.
+    unpaid: Vec<Option<u32>>,
     totals: Totals,
 }
 
 impl ShrinkLimits {
     pub fn new(pass: &Pass, under_way: &Disruptions) -> Self {
         let removing: FxHashSet<_> = under_way.removing().collect();
-        let spare = pass.inventory.groups.iter().map(|facts| {
+        let sizes = pass.inventory.groups.iter().map(|facts| {
             let is_going = |node: &&NodeFacts| {
                 removing.contains(&node.node.name)
                     && node.member.is_some_and(|(_, it)| it.state != InstanceState::Deleting)
@@ -33,17 +35,15 @@ impl ShrinkLimits {
             let lost = facts.unregistered.len() as u32
                 + facts.lapsed
                 + if facts.launches.given_up { facts.unlaunched } else { 0 };
-            facts
-                .group
-                .desired
-                .saturating_sub(facts.group.min + lost + nodes.filter(is_going).count() as u32)
+            facts.group.desired.saturating_sub(lost + nodes.filter(is_going).count() as u32)
         });
+        let groups = sizes.zip(&pass.inventory.groups).zip(&pass.tariff.paid);
+        let room = |((size, facts), paid): ((u32, &GroupFacts), &u32)| {
+            (size.saturating_sub(facts.group.min), (*paid > 0).then(|| size.saturating_sub(*paid)))
+        };
+        let (spare, unpaid) = groups.map(room).unzip();
         let sparing = pass.inventory.groups.iter().map(|it| count_sparing(pass, it)).collect();
-        Self {
-            spare: spare.collect(),
-            sparing,
-            totals: limits::of_nodes(pass, |state| !state.is_leaving()),
-        }
+        Self { spare, unpaid, sparing, totals: limits::of_nodes(pass, |state| !state.is_leaving()) }
     }
 
     pub fn check(&self, pass: &Pass, candidate: &Candidate) -> Result<(), UnremovableReason> {
@@ -56,6 +56,13 @@ impl ShrinkLimits {
         }
         let floor = self.totals.floor(&pass.footprint(candidate.facts), &pass.settings.limits);
         floor.map_or(Ok(()), |limit| Err(UnremovableReason::ClusterFloor(limit)))
+    }
+
+    /// The same for a node that would go to save money. Evictions from one that is paid for save none.
+    pub fn check_saving(&self, pass: &Pass, it: &Candidate) -> Result<(), UnremovableReason> {
+        self.check(pass, it)?;
+        let is_paid = self.unpaid[it.group] == Some(0) && it.facts.is_ready && !it.is_empty();
+        if is_paid { Err(UnremovableReason::PaidFor) } else { Ok(()) }
     }
 
     /// For a node that has to go: whether its group may do without it.
@@ -92,6 +99,7 @@ impl ShrinkLimits {
     pub fn take(&mut self, pass: &Pass, node: &NodeFacts) {
         if let Some((group, _)) = node.member {
             self.spare[group] = self.spare[group].saturating_sub(1);
+            self.unpaid[group] = self.unpaid[group].map(|it| it.saturating_sub(1));
         }
         if !node.state.is_leaving() {
             self.totals.add(&pass.footprint(node), -1);

@@ -171,6 +171,7 @@ impl SurveyMemory {
                 NodeVerdict::Stays(
                     UnremovableReason::Deferred
                     | UnremovableReason::AtMinimum(_)
+                    | UnremovableReason::PaidFor
                     | UnremovableReason::ClusterFloor(_),
                 ) => (was_cramped.contains(&facts.node.name), false),
                 NodeVerdict::Stays(keep) => (keep.is_lack_of_room(), false),
@@ -253,7 +254,7 @@ fn simulate(
         let before = (group.group.options.zero_or_max)
             .then(|| (simulation.stage().checkpoint(), shrink_limits.clone()));
         for &at in &unit {
-            verdicts[at] = shrink_limits.check(pass, &candidates[at]).and_then(|()| {
+            verdicts[at] = shrink_limits.check_saving(pass, &candidates[at]).and_then(|()| {
                 if step_budget.is_over(simulation.world()) {
                     return Err(UnremovableReason::Deferred);
                 }

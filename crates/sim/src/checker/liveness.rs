@@ -222,6 +222,7 @@ impl Checker {
             || !scene.unreadable.is_empty()
             || !scene.rooms.are_none()
             || self.is_under_budget(1)
+            || self.has_price_file
             || cap.is_some_and(|cap| self.may_count_as_removed() >= cap as usize)
             || scene.nodes.values().any(|it| it.tainted.is_some())
         {

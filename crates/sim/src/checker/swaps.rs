@@ -285,7 +285,7 @@ impl Checker {
         let by_priority = self.settings.expanders.contains(&Expander::Priority);
         let doubt = excuse([
             (!holds && old.iter().chain(&new).any(is_unread), "a change not yet read"),
-            (costs.is_none(), "a group has no price"),
+            (costs.is_none() || self.has_price_file, "a group has no price"),
             (!holds && by_priority && saves(0.0), "it may raise the priority at no cost"),
         ]);
         self.require_unless(doubt, holds, Rule::SwapSaving, || {

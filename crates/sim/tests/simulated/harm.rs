@@ -89,3 +89,49 @@ fn the_dear_half_of_a_swap_is_not_bought_while_the_cheap_half_is_sold_out() {
     let run = simulate(&scenario, ON);
     assert!(run.launched("small") <= run.size("small") + 3, "{}", run.launched("small"));
 }
+
+#[test]
+fn a_single_replica_stays_off_the_spot_node_of_another_swap() {
+    let scenario = Scenario::lasting(minutes(120))
+        .group(group("dear", "cpu=8,memory=32Gi").sized(0, 2, 9).priced(1.5))
+        .group(group("demand", "cpu=5,memory=20Gi").priced(0.4))
+        .group(group("spot", "cpu=16,memory=64Gi").labelled("capacity=spot").priced(0.25))
+        .with(deployment("db", 1, "cpu=5"))
+        .with(deployment("web", 2, "cpu=3500m"));
+    let run = simulate(&scenario, ON);
+    let db = run.cluster.pods().find(|it| it.key.name.starts_with("db")).unwrap();
+    assert!(!db.node.as_ref().unwrap().starts_with("spot"));
+    assert_eq!((run.size("spot"), run.launched("demand")), (1, run.size("demand")));
+}
+
+#[test]
+fn a_bad_image_in_the_cheap_group_costs_the_pods_of_one_node() {
+    let bad = FaultKind::BadImage { group: "spot".into(), flaw: windlass_sim::ImageFlaw::PodsFail };
+    let mut scenario =
+        on_demand(deployment("web", 12, "cpu=1200m")).fault(minutes(0), minutes(300), bad);
+    (scenario.groups[0].group.desired, scenario.duration) = (4, minutes(240));
+    assert_eq!(simulate(&scenario, ON).fewest_ready("web"), 9);
+}
+
+#[test]
+fn a_higher_priority_is_not_worth_a_costly_eviction() {
+    for (cost, has_moved) in [(None, true), (Some(EvictionCost::new(100.0)), false)] {
+        let web = deployment("web", 2, "cpu=1800m").with_policy(|it| it.cost = cost);
+        let scenario = on_demand(web).with(priorities("20: [spot]\n10: [demand]"));
+        assert_moved(&simulate(&scenario, "--expander=priority,price --replace-nodes"), has_moved);
+    }
+}
+
+#[test]
+fn on_demand_room_is_kept_for_the_pods_that_need_it() {
+    let strict = deployment("strict", 2, "cpu=500m").selecting("capacity=demand");
+    let scenario = Scenario::lasting(minutes(30))
+        .group(group("demand", NODE).labelled("capacity=demand").sized(1, 1, 5).priced(0.2))
+        .group(group("spot", NODE).labelled("capacity=spot").sized(1, 1, 5).priced(0.08))
+        .with(strict)
+        .with(deployment("filler", 2, "cpu=1100m").selecting("capacity=spot"))
+        .apply(minutes(10), deployment("web", 1, "cpu=1500m"))
+        .scale(minutes(15), "strict", 8);
+    assert_eq!(simulate(&scenario, ON).launched("demand"), 0);
+    assert_eq!(simulate(&scenario, "--expander=price").launched("demand"), 1);
+}

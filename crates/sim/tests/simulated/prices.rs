@@ -55,6 +55,28 @@ fn what_is_paid_for_is_given_up_last() {
 }
 
 #[test]
+fn a_paid_node_is_not_drained_even_as_the_only_underused_one() {
+    let scenario = Scenario::lasting(minutes(60))
+        .group(group("demand", NODE).sized(0, 1, 9).priced(0.2))
+        .group(spot("spot", 0.08).sized(0, 1, 9))
+        .with(deployment("pinned", 2, "cpu=1200m").selecting("capacity=spot"))
+        .with(deployment("web", 2, "cpu=500m"));
+    let run = simulate(&committed(scenario.clone(), "{group: demand, nodes: 1}"), "");
+    assert!(run.report.evictions == 0 && run.reason("demand-1").contains("a commitment"));
+    assert_eq!(simulate(&scenario, "").size("demand"), 0);
+}
+
+#[test]
+fn a_large_node_that_is_only_half_paid_for_is_not_bought_first() {
+    let scenario = Scenario::lasting(minutes(10))
+        .group(group("large", "cpu=64,memory=256Gi").priced(3.0))
+        .group(group("small", NODE).priced(0.2))
+        .apply(minutes(1), deployment("web", 2, "cpu=1"));
+    let run = simulate(&committed(scenario, "{group: large, cores: 40}"), ON);
+    assert_eq!((run.launched("large"), run.launched("small")), (0, 1));
+}
+
+#[test]
 fn spot_is_spread_over_groups_of_about_one_price() {
     let scenario = Scenario::lasting(minutes(10))
         .group(spot("a", 0.080))

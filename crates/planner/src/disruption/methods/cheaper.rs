@@ -22,6 +22,7 @@ use super::{Method, Proposals};
 use crate::{
     disruption::{
         Sandbox, Scene,
+        candidates::Candidate,
         replacement::Replacement,
         survey::Survey,
         under_way::{Disruption, Disruptions, HOUR},
@@ -58,10 +59,12 @@ pub(in crate::disruption) struct Cheaper {
     proposals: Vec<Arc<Swap>>,
     #[serde(skip)]
     pub no_swaps: Arc<OrderedMap<Sym, NoSwap>>,
-    /// New pods are kept off these: their own pods fit elsewhere and are not worth evicting, or their
-    /// room is for pods that cannot run on spot.
+    /// New pods are kept off these, whose own pods fit elsewhere and are not worth evicting.
     #[serde(skip)]
     emptying: Vec<Sym>,
+    /// The same for the nodes whose room is for pods that cannot run on spot.
+    #[serde(skip)]
+    reserved: Vec<Sym>,
     #[serde(skip)]
     last_search: Option<LastSearch>,
     #[serde(skip)]
@@ -98,14 +101,16 @@ impl Method for Cheaper {
         }
         let spares = survey.unneeded.iter().filter(|it| it.is_spare());
         let spares = spares.map(|it| it.name().clone()).collect();
+        let is_calm = survey.unneeded.is_empty() && under_way.list.is_empty();
         let is_due = |it: &Arc<Swap>| self.wait(scene, under_way, it, 0) == SwapWait::Due;
         if !self.is_time_to_search(pass, &spares, busy) && !self.proposals.iter().any(is_due) {
-            return Proposals { shunned: self.shunned(pass), ..Proposals::default() };
+            return Proposals { shunned: self.shunned(pass, is_calm), ..Proposals::default() };
         }
 
         let world = sandbox.fresh();
         let effort = world.effort();
-        let (found, cut_short) = self.search(scene, survey, under_way, world);
+        let (mut found, cut_short) = self.search(scene, survey, under_way, world);
+        found.sort_by_key(|it| gates::moves_fragile_pod(pass, it));
         let steps = world.effort() - effort;
         self.last_search =
             Some(LastSearch { at: now.moment, steps, cut_short, outdated: busy, spares });
@@ -122,7 +127,7 @@ impl Method for Cheaper {
             });
             swaps.push(swap);
         }
-        Proposals { swaps, shunned: self.shunned(pass), ..Proposals::default() }
+        Proposals { swaps, shunned: self.shunned(pass, is_calm), ..Proposals::default() }
     }
 
     fn objection(
@@ -150,6 +155,17 @@ impl Method for Cheaper {
         let is_comparable = is_comparable && !pass.tariff.has_commitments();
         (is_whole && is_comparable && after.per_hour > before.per_hour + 1e-9)
             .then_some(SwapEnd::Dearer)
+    }
+
+    fn delays_drain(
+        &self,
+        pass: &Pass,
+        under_way: &Disruptions,
+        (swap, next): (&Disruption, &Candidate),
+        sandbox: &mut Sandbox,
+    ) -> bool {
+        harm::has_pods_moving(pass, under_way, swap.began, next)
+            || harm::objection(pass, sandbox.fresh(), next).is_some()
     }
 
     fn swap_ended(&mut self, pass: &Pass, replacement: &Replacement, end: &SwapEnd) {
@@ -212,9 +228,12 @@ impl Cheaper {
     }
 
     /// The nodes that had best empty by themselves, as their pods come and go.
-    fn shunned(&self, pass: &Pass) -> Vec<usize> {
+    fn shunned(&self, pass: &Pass, is_calm: bool) -> Vec<usize> {
         let needless = self.proposals.iter().filter(|it| it.new.is_empty() && it.spare.is_empty());
+        // There is only one soft taint, so a node that stays gets it only while none is to go.
+        let is_calm = is_calm && self.proposals.is_empty() && self.emptying.is_empty();
         let names = needless.flat_map(|it| &it.old).map(|it| &it.name).chain(&self.emptying);
+        let names = names.chain(self.reserved.iter().filter(|_| is_calm));
         let is_on = pass.settings.replacement.enabled && pass.pause == windlass_model::Pause::None;
         names.filter(|_| is_on).filter_map(|it| pass.node_index(it)).collect()
     }

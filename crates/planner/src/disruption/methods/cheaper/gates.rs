@@ -5,7 +5,7 @@ use std::time::Duration;
 use windlass_model::{Node, Sym};
 use windlass_plan::{DisruptionReason, Swap, SwapWait, Wait};
 
-use super::Cheaper;
+use super::{Cheaper, harm};
 use crate::{
     disruption::{
         Scene, budgets,
@@ -44,8 +44,11 @@ impl Cheaper {
             .or(scene.expected.is_unsettled.then_some(SwapWait::PendingPods))
             .or_else(|| self.caps(pass, under_way, nodes))
             .or_else(|| {
-                (launches && has_unclaimed_launches(scene, under_way))
-                    .then_some(SwapWait::IdleNodes)
+                // Another swap's new node may be spot, and would draw such a pod.
+                let has_company = beginning > 0 || under_way.swaps().next().is_some();
+                (launches && has_unclaimed_launches(scene, under_way)
+                    || has_company && moves_fragile_pod(pass, swap))
+                .then_some(SwapWait::IdleNodes)
             })
             .unwrap_or(if pass.settings.dry_run { SwapWait::DryRun } else { SwapWait::Due })
     }
@@ -63,7 +66,7 @@ impl Cheaper {
             return Some(SwapWait::TooYoung { left });
         }
         let pods = old().flat_map(|it| pass.tenants(it)).filter(|_| !self.moved.is_empty());
-        let moved = pods.filter_map(|pod| self.moved.get_key_value(&super::harm::workload(pod)?));
+        let moved = pods.filter_map(|pod| self.moved.get_key_value(&harm::workload(pod)?));
         if let Some((workload, at)) = moved.max_by_key(|(_, at)| **at)
             && let Some(left) = pass.timers.left(*at, pass.settings.replacement.min_node_age)
         {
@@ -113,6 +116,14 @@ fn has_unclaimed_launches(scene: Scene, under_way: &Disruptions) -> bool {
     let coming: u32 = groups.map(|it| it.expected_instances() + it.counts.starting).sum();
     let ours: usize = under_way.swaps().map(|(_, it)| it.missing.len()).sum();
     coming as usize > ours + scene.expected.awaited.len()
+}
+
+pub(super) fn moves_fragile_pod(pass: &Pass, swap: &Swap) -> bool {
+    swap.old.iter().filter_map(|it| pass.node(&it.name)).any(|node| {
+        node.member.is_some_and(|(group, _)| {
+            pass.tenants(node).any(|it| harm::is_fragile(pass, group, it))
+        })
+    })
 }
 
 pub(super) fn is_window_open(pass: &Pass, from_now: Duration) -> bool {

@@ -1,6 +1,6 @@
 //! Finds swaps, one on top of the other, starting with the nodes that waste the most money.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, rc::Rc};
 
 use windlass_fit::{NodeId, World};
 use windlass_model::{Interned, OrderedMap, OrderedSet, PodShape};
@@ -51,6 +51,7 @@ pub(super) struct Search<'a, 'w> {
     spares: Vec<&'a Candidate<'a>>,
     /// Nodes that an earlier swap moves pods to.
     hosts: OrderedSet<NodeId>,
+    flaws: Rc<harm::Flaws<'a>>,
     node_budgets: NodeBudgets<'a>,
     /// Each group's size after the removals and swaps so far.
     sizes: Vec<u32>,
@@ -138,7 +139,7 @@ impl Cheaper {
             }
         }
         self.no_swaps = reasons.into();
-        self.emptying.extend(harm::on_demand_hosts(pass));
+        self.reserved = harm::on_demand_hosts(pass);
         self.since.retain(|name, _| pass.node_index(name).is_some_and(|at| eligible.contains(&at)));
         for candidate in &in_vain {
             self.since.remove(candidate.name());
@@ -208,6 +209,7 @@ impl<'a, 'w> Search<'a, 'w> {
             sellers,
             spares,
             hosts: OrderedSet::default(),
+            flaws: harm::Flaws::find(pass).into(),
             node_budgets: NodeBudgets::new(pass, under_way),
             sizes,
         }
@@ -245,7 +247,7 @@ impl<'a, 'w> Search<'a, 'w> {
     /// Whether the other nodes hold its pods, after all the swaps and the nodes that were asked before.
     fn could_empty(&mut self, node: &Candidate) -> bool {
         let is_free = !self.hosts.contains(&node.facts.id)
-            && self.shrink_limits.check(self.pass, node).is_ok();
+            && self.shrink_limits.check_saving(self.pass, node).is_ok();
         let Some(homes) = is_free.then(|| self.simulation.swap(&[node], &[]).ok()).flatten() else {
             return false;
         };
@@ -271,7 +273,7 @@ impl<'a, 'w> Search<'a, 'w> {
             (&seed.facts.node.name, self.simulation.world().free(seed.facts.id).clone());
         let shops = !failed_searches.still_is(pass, name, &free);
         let (mut old, mut shrink_limits, mut swap) = (Vec::new(), self.shrink_limits.clone(), None);
-        let mut reason = match shrink_limits.check(pass, &seed) {
+        let mut reason = match shrink_limits.check_saving(pass, &seed) {
             Err(keep) => NoSwap::Held(keep),
             Ok(()) => NoSwap::Host,
         };
@@ -279,7 +281,7 @@ impl<'a, 'w> Search<'a, 'w> {
         for candidate in [&seed].into_iter().chain(partners.take(2 * most as usize)) {
             let names = old.iter().chain([&candidate]).map(|it: &&Candidate| it.name());
             if self.hosts.contains(&candidate.facts.id)
-                || shrink_limits.check(pass, candidate).is_err()
+                || shrink_limits.check_saving(pass, candidate).is_err()
                 || self.job_losses.check_in_turn(pass.cluster, names).is_err()
             {
                 if old.is_empty() { break } else { continue }
@@ -313,7 +315,7 @@ impl<'a, 'w> Search<'a, 'w> {
 
     /// Room that is there already, or else spare nodes, or else new ones of the highest priority.
     fn best(&mut self, trial: &Trial, shops: bool) -> Option<Swap> {
-        let (pass, guards) = (self.pass, self.guards);
+        let (pass, guards, flaws) = (self.pass, self.guards, self.flaws.clone());
         if let Some(swap) = self.simulate(trial, &[], &[]) {
             return Some(swap);
         }
@@ -321,7 +323,7 @@ impl<'a, 'w> Search<'a, 'w> {
             let mut pods = trial.old.iter().flat_map(|it| &it.movers);
             trial.standing.admits(Standing::of(pass, group))
                 && !(trial.stays_off_spot && pass.tariff.is_spot[group])
-                && !pods.any(|pod| guards[group].has_refused(&pod.shape))
+                && !pods.any(|pod| guards[group].has_refused(&pod.shape) || flaws.has(group, pod))
         };
         let spares: Vec<_> = self.spares.iter().copied().filter(|it| admitted(it.group)).collect();
         let one = spares.chunks(1).find_map(|it| self.simulate(trial, &[], it));

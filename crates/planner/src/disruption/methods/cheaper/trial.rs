@@ -28,6 +28,8 @@ pub(super) struct Trial<'c, 'a> {
     weighed: f64,
     /// The saving that pays for their evictions.
     toll: f64,
+    /// Not even a higher priority is worth those evictions.
+    is_precious: bool,
     pub standing: Standing,
     pub stays_off_spot: bool,
     /// Each group's size without them.
@@ -56,6 +58,7 @@ impl<'c, 'a> Trial<'c, 'a> {
             before: Cost { per_hour: (listed.per_hour - covered).max(0.0), ..listed },
             weighed: groups.iter().map(|it| pass.tariff.weighed(*it)).sum::<f64>() - covered,
             toll: old.iter().map(|it| harm::toll(pass, it)).sum(),
+            is_precious: old.iter().any(|it| harm::is_precious(pass, it)),
             standing: Standing::of(pass, groups[0]),
             stays_off_spot: old.iter().any(|it| harm::fragile_pod(pass, it).is_some()),
             sizes,
@@ -72,9 +75,10 @@ impl<'c, 'a> Trial<'c, 'a> {
         let least = self.before.per_hour * pass.settings.replacement.min_saving;
         let cost = |per_hour| Cost { per_hour, ..self.before };
         match self.old.iter().find_map(|it| harm::fragile_pod(pass, it)) {
-            Some(pod) if pass.tariff.is_spot.contains(&true) => NoSwap::OffSpot(pod.key.clone()),
+            Some(pod) => NoSwap::OffSpot(pod.key.clone()),
             _ if self.toll > least => {
-                NoSwap::EvictionsCostMore(cost(self.toll), self.old[0].evictions().count() as u32)
+                let toll = (self.toll < self.before.per_hour).then(|| cost(self.toll));
+                NoSwap::EvictionsCostMore(toll, self.old[0].evictions().count() as u32)
             }
             _ => NoSwap::NoSaving(cost(least)),
         }
@@ -125,7 +129,7 @@ impl<'c, 'a> Trial<'c, 'a> {
 
     fn limit(&self, pass: &Pass, rank: i64, before: f64) -> f64 {
         match before {
-            before if rank > self.standing.rank => before + 1e-9,
+            before if rank > self.standing.rank && !self.is_precious => before + 1e-9,
             ..=1e-9 => -1.0,
             before => before - self.toll.max(before * pass.settings.replacement.min_saving) + 1e-9,
         }
