@@ -135,7 +135,9 @@ impl Counters {
                 );
             }
             RemovalEnd::CalledOff(_) => add(&self.abandoned, &["called_off"], 1),
-            RemovalEnd::Failed(_) => add(&self.abandoned, &["failed"], 1),
+            RemovalEnd::Failed(_) | RemovalEnd::Unanswered(_) => {
+                add(&self.abandoned, &["failed"], 1)
+            }
         }
     }
 }

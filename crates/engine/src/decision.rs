@@ -140,7 +140,9 @@ impl Decision {
             | Self::Noticed(_)
             | Self::WithdrawalFailed { .. }
             | Self::SizeRestored(_)
-            | Self::RemovalEnded { end: RemovalEnd::Failed(_), .. }
+            | Self::RemovalEnded {
+                end: RemovalEnd::Failed(_) | RemovalEnd::Unanswered(_), ..
+            }
             | Self::InstanceRemoval { error: Some(_), .. }
             | Self::Restored { error: Some(_), .. }
             | Self::Problem { .. }
@@ -202,7 +204,9 @@ impl fmt::Display for Decision {
                 }
                 RemovalEnd::Removed => write!(f, "removed node {} from {group}", node.name),
                 RemovalEnd::CalledOff(why) => write!(f, "kept node {} after all: {why}", node.name),
-                RemovalEnd::Failed(why) => write!(f, "could not remove node {}: {why}", node.name),
+                RemovalEnd::Failed(why) | RemovalEnd::Unanswered(why) => {
+                    write!(f, "could not remove node {}: {why}", node.name)
+                }
             },
             Self::InstanceRemoval { group, instance, error: Some(error), .. } => {
                 write!(f, "could not remove instance {} from {group}: {error}", instance.id)

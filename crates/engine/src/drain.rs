@@ -74,7 +74,8 @@ pub(crate) async fn remove_node(context: &Context, removal: Removal) -> Outcome 
     let end = match stop {
         None => RemovalEnd::Removed,
         Some(Stop::CalledOff(why) | Stop::Pdb(why)) => RemovalEnd::CalledOff(why),
-        Some(Stop::Failed(why) | Stop::Unanswered(why)) => RemovalEnd::Failed(why),
+        Some(Stop::Failed(why)) => RemovalEnd::Failed(why),
+        Some(Stop::Unanswered(why)) => RemovalEnd::Unanswered(why),
     };
     let node = removal.node.clone();
     context.announce(Decision::RemovalEnded { removal, end: end.clone() });

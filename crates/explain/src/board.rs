@@ -86,9 +86,11 @@ impl Board {
     pub fn answer(&self, question: &Question, cluster: Option<&ClusterState>) -> Reply {
         let scene = self.scene()?;
         Ok(match question {
-            Question::Status => View::Status(Status::of(&scene)),
-            Question::Pod(key) => View::Pod(PodExplanation::find(&scene, key, cluster)?),
-            Question::Node(name) => View::Node(NodeExplanation::find(&scene, name, cluster)?),
+            Question::Status => View::Status(Status::of(&scene).into()),
+            Question::Pod(key) => View::Pod(PodExplanation::find(&scene, key, cluster)?.into()),
+            Question::Node(name) => {
+                View::Node(NodeExplanation::find(&scene, name, cluster)?.into())
+            }
         })
     }
 

@@ -81,7 +81,7 @@ type Shared = State<Arc<Board>>;
 
 async fn status(State(board): Shared, body: Extension<SharedBody>) -> Result<Response, Unanswered> {
     let scene = board.scene()?;
-    Ok(body.respond(scene.stamp(), || View::Status(Status::of(&scene))))
+    Ok(body.respond(scene.stamp(), || View::Status(Status::of(&scene).into())))
 }
 
 async fn nodes(State(board): Shared, body: Extension<SharedBody>) -> Result<Response, Unanswered> {

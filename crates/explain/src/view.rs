@@ -47,9 +47,9 @@ pub const VERSION: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum View {
-    Status(Status),
-    Pod(PodExplanation),
-    Node(NodeExplanation),
+    Status(Box<Status>),
+    Pod(Box<PodExplanation>),
+    Node(Box<NodeExplanation>),
 }
 
 /// Whose loop made the plan.

@@ -280,4 +280,6 @@ pub enum RemovalEnd {
     /// Something changed, and no harm was done.
     CalledOff(String),
     Failed(String),
+    /// The cloud did not say whether it is ending the instance.
+    Unanswered(String),
 }

@@ -92,6 +92,8 @@ pub(crate) struct InventoryTaker<'a, 'm> {
     pub snapshot: &'m Snapshot<'a>,
     pub settings: &'m Settings,
     pub timers: &'m Timers,
+    /// When this process began to watch.
+    pub started: Moment,
     /// The nodes that we are removing.
     pub removing: FxHashSet<Sym>,
     /// Whether a node advertises the devices that the group of this index is known to have.

@@ -115,6 +115,7 @@ pub fn take_inventory<'a>(
         snapshot,
         settings,
         timers: &timers,
+        started: started.moment,
         removing: memory.disruption.under_way.removing().cloned().collect(),
         has_devices: &has_devices,
         awaits_taint: &awaits_taint,

@@ -62,7 +62,7 @@ impl Comparison {
         self.follow_sizes(plan);
         for action in plan.withheld.iter().flatten() {
             if self.propose(action) {
-                self.remarks.push(Remark::Would(action.clone()));
+                self.remarks.push(Remark::Would(action.clone().into()));
             }
         }
         self.age_proposals();

@@ -10,7 +10,7 @@ use crate::decision::{write_growth, write_removal};
 
 #[derive(Clone, Debug)]
 pub enum Remark {
-    Would(Action),
+    Would(Box<Action>),
     /// Somebody raised a group's size.
     Raised {
         group: GroupId,
@@ -63,7 +63,7 @@ impl Remark {
 
     pub fn node(&self) -> Option<&Sym> {
         match self {
-            Self::Would(Action::RemoveNode(removal)) => Some(&removal.node.name),
+            Self::Would(action) if let Action::RemoveNode(it) = &**action => Some(&it.node.name),
             Self::Taken { node, .. } | Self::NotRemoved { node } => Some(node),
             _ => None,
         }

@@ -251,7 +251,7 @@ fn removing(Removal { node, utilization, pods, .. }: &Removal) -> Event {
 fn removal_ended(Removal { node, pods, .. }: &Removal, end: &RemovalEnd) -> Vec<Event> {
     let name = &node.name;
     match end {
-        RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) => {
+        RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) | RemovalEnd::Unanswered(why) => {
             vec![warning(
                 on_node(node),
                 "ScaleDownFailed",

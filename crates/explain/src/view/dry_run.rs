@@ -20,7 +20,8 @@ pub struct DryRun {
 impl DryRun {
     pub(super) fn of(scene: &Scene) -> Option<Self> {
         let withheld = scene.frame.plan.withheld.as_ref()?;
-        let would = withheld.iter().map(|it| Remark::Would(it.clone()).to_string()).collect();
+        let would =
+            withheld.iter().map(|it| Remark::Would(it.clone().into()).to_string()).collect();
         let tally = scene.board.history().tally.clone();
         let differences = tally.differences.into();
         Some(Self { would, agreed: tally.agreed, differed: tally.differed, differences })

@@ -61,7 +61,8 @@ impl Entry {
     pub(crate) fn of(time: Timestamp, decision: &Decision) -> Self {
         let mut other_nodes = Vec::new();
         let (kind, node) = match decision {
-            Decision::Grew(_) | Decision::DryRun(Remark::Would(Action::Grow(_))) => {
+            Decision::Grew(_) => ("scale_up", None),
+            Decision::DryRun(Remark::Would(it)) if matches!(**it, Action::Grow(_)) => {
                 ("scale_up", None)
             }
             Decision::DryRun(remark) if remark.node().is_some() => ("scale_down", remark.node()),

@@ -39,7 +39,7 @@ fn a_nodes_faults_and_maintenance_are_read_from_its_conditions() {
     let read = |kind: &str, status: &str, message: &str| {
         let condition = json!({"type": kind, "status": status, "message": message});
         let manifest = json!({"status": {"conditions": [condition]}});
-        let it = unwrap!(Node, understood(Kind::Node, manifest)).conditions.clone();
+        let it = unwrap!(Node, understood(Kind::Node, manifest)).conditions;
         it.fault.map(|(fault, _)| fault.condition).or(it.maintenance)
     };
     for (kind, bad, good) in [

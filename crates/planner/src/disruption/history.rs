@@ -32,7 +32,7 @@ impl DrainHistory {
     pub fn note(&mut self, removal: Removal, end: &RemovalEnd, now: Now) {
         self.setbacks.note(removal.evictions().cloned().collect(), end);
         self.evicted.extend(removal.pods.into_iter().map(|pod| (pod, now.moment)));
-        if let RemovalEnd::Failed(why) = end {
+        if let RemovalEnd::Failed(why) | RemovalEnd::Unanswered(why) = end {
             self.failures.insert(removal.node.name.clone(), (now.moment, why.clone()));
         }
     }

@@ -38,7 +38,7 @@ impl Setbacks {
                     self.workloads.remove(&workload);
                 }
             }
-            RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) => {
+            RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) | RemovalEnd::Unanswered(why) => {
                 self.stopped.push((pods, why.clone()));
             }
         }

@@ -201,14 +201,16 @@ impl Disruptions {
         let is_it = |it: &Target| it.node.name == *node && it.phase == DrainPhase::Draining;
         let disruption = self.list.iter_mut().find(|it| it.nodes.iter().any(is_it))?;
         let removal = disruption.nodes.extract_if(.., |it| is_it(it)).next()?.removal?;
-        match end {
-            RemovalEnd::Removed => self.removed.push_back(now.moment),
-            RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) => {
-                let keep = UnremovableReason::RemovalFailed(why.clone());
-                disruption.cancel(SwapEnd::Kept { node: node.clone(), keep });
-            }
+        if let RemovalEnd::CalledOff(why) | RemovalEnd::Failed(why) | RemovalEnd::Unanswered(why) =
+            end
+        {
+            let keep = UnremovableReason::RemovalFailed(why.clone());
+            disruption.cancel(SwapEnd::Kept { node: node.clone(), keep });
         }
-        if matches!(end, RemovalEnd::Failed(_)) {
+        if matches!(end, RemovalEnd::Removed | RemovalEnd::Unanswered(_)) {
+            self.removed.push_back(now.moment);
+        }
+        if matches!(end, RemovalEnd::Failed(_) | RemovalEnd::Unanswered(_)) {
             self.cool_down(&removal.group, |it| it.failed = Some(now.moment));
         }
         Some(removal)

@@ -56,7 +56,12 @@ impl InventoryTaker<'_, '_> {
         let mut found = |cause: Cause| {
             let name = if let Cause::Marked(mark) = &cause { mark.as_str() } else { cause.code() };
             let key = format!("{}/{name}", node.uid);
-            let since = known.get(&key).copied().unwrap_or(timers.now.moment);
+            let mut since = known.get(&key).copied().unwrap_or(timers.now.moment);
+            // The node may have come back and failed again while no process watched.
+            if let (Cause::Dead, Some(stamp)) = (&cause, node.conditions.unready_since) {
+                let changed = timers.now.moment.earlier_by(timers.now.age(stamp));
+                since = if changed < self.started { since.max(changed) } else { since };
+            }
             onsets.insert(key, since);
             let node = inventory.nodes.len();
             Trouble {

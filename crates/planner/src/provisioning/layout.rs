@@ -47,10 +47,9 @@ impl Planning<'_, '_> {
                 *counts.entry((demand, node)).or_default() += 1;
             }
         }
-        let differ = |part: fn(&(usize, NodeId)) -> (Option<usize>, Option<NodeId>)| {
-            counts.keys().any(|it| Some(part(it)) != counts.keys().next().map(part))
-        };
-        let is_worth_steering = differ(|it| (Some(it.0), None)) && differ(|it| (None, Some(it.1)));
+        let is_worth_steering = counts.keys().next().is_some_and(|(demand, node)| {
+            counts.keys().any(|it| it.0 != *demand) && counts.keys().any(|it| it.1 != *node)
+        });
         let (mut seating, mut pods) =
             (Seating { is_worth_steering, ..Seating::default() }, FxHashMap::default());
         for ((demand, node), count) in counts {

@@ -244,10 +244,15 @@ fn is_excused(pass: &Pass, world: &mut World, demand: &Demand, node: &NodeFacts)
         // A node that was bought for a buffer is meant to stay unused.
         return demand.pods.is_empty();
     }
-    // One cordon is somebody's decision. More may be how the group's nodes come up.
+    // One cordon is somebody's decision. More may be how the group's nodes come up, unless they
+    // have taken pods.
+    let came_cordoned = |it: &&NodeFacts| {
+        let pods = pass.cluster.pods_on(&it.node.name);
+        it.node.marks.cordoned && pods.iter().all(|pod| pod.is_node_bound())
+    };
     let siblings =
         pass.inventory.groups[group].nodes.iter().map(|index| &pass.inventory.nodes[*index]);
-    if node.node.marks.cordoned && siblings.filter(|it| it.node.marks.cordoned).count() == 1 {
+    if node.node.marks.cordoned && siblings.filter(came_cordoned).count() <= 1 {
         return true;
     }
     let start = world.checkpoint();

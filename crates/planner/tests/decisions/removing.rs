@@ -41,7 +41,7 @@ fn end_removals(it: &mut Setting, plan: &Planned, end: RemovalEnd) {
                 Outcome::RemovalEnded { node: removal.node.clone(), end: end.clone() },
                 it.now(),
             );
-            if end == RemovalEnd::Removed {
+            if matches!(end, RemovalEnd::Removed | RemovalEnd::Unanswered(_)) {
                 it.lose(&removal.group, &removal.node.name);
             }
         }
@@ -300,13 +300,15 @@ fn pausing_everything_stops_scale_up_too() {
 
 #[test]
 fn the_hourly_cap_counts_the_last_hour() {
-    let mut it = nodes(&[&[], &[], &[]]);
-    it.settings.scale_down.max_removals_per_hour = Some(2);
-    let plan = it.plan_after(UNNEEDED);
-    assert_eq!(plan.removed(), "n0 n1");
-    end_removals(&mut it, &plan, RemovalEnd::Removed);
-    assert_eq!(waits(&it.plan_after(minutes(59)), "n2"), Wait::HourlyCap(2));
-    assert_eq!(it.plan_after(minutes(1)).removed(), "n2");
+    for end in [RemovalEnd::Removed, RemovalEnd::Unanswered("timed out".into())] {
+        let mut it = nodes(&[&[], &[], &[]]);
+        it.settings.scale_down.max_removals_per_hour = Some(2);
+        let plan = it.plan_after(UNNEEDED);
+        assert_eq!(plan.removed(), "n0 n1");
+        end_removals(&mut it, &plan, end);
+        assert_eq!(waits(&it.plan_after(minutes(59)), "n2"), Wait::HourlyCap(2));
+        assert_eq!(it.plan_after(minutes(1)).removed(), "n2");
+    }
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 use windlass_model::{
-    CloudError, CloudErrorKind, LaunchFailure, OwnerKind, SafeToEvict, Taint, TaintEffect,
-    Timestamp,
+    CloudError, CloudErrorKind, LaunchFailure, Node, NodeConditions, OwnerKind, SafeToEvict, Taint,
+    TaintEffect, Timestamp,
     fixtures::{group, instance, node, pod, resources},
     names,
 };
@@ -97,6 +97,23 @@ fn a_removal_that_the_last_process_did_not_live_to_see_end_counts_for_the_hour()
         ));
     }
     assert_eq!(it.plan_after(minutes(11)).removed(), "n2");
+}
+
+#[test]
+fn a_node_that_came_back_and_died_again_while_nobody_watched_gets_its_whole_time() {
+    for (failed_again, removed) in [(false, "n"), (true, "")] {
+        let mut it = empty_nodes(&["n"]);
+        it.put(pod("web", "cpu=1").on("n"));
+        let dead = |since| {
+            let conditions = NodeConditions { unready_since: Some(since), ..Default::default() };
+            Node { conditions, ..node("n", SMALL) }
+        };
+        let first = it.now().wall;
+        it.put(dead(first)).plan_after(minutes(18));
+        let second = it.now().wall + minutes(1);
+        it.restart_after(minutes(3)).put(dead(if failed_again { second } else { first }));
+        assert_eq!(it.plan_after(minutes(1)).removed(), removed);
+    }
 }
 
 #[test]

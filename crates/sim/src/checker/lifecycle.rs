@@ -11,6 +11,7 @@ use windlass_plan::{Budget, Cause, DisruptionReason};
 use super::{
     Checker, DECISION_AGE, SLACK, Verdict, excuse,
     outages::afflicts,
+    pace::spoils_removals,
     scene::{NodeStory, Scene},
 };
 use crate::{FaultKind, Rule, Swap};
@@ -218,9 +219,12 @@ impl Checker {
             if !nodes.clone().any(|it| names.contains(&it.node.name) && it.node.conditions.ready) {
                 return Ok(());
             }
-            let holds = nodes.clone().filter(is_going).count() as u32
-                <= budget.nodes.of(nodes.count() as u32);
+            let most = budget.nodes.of(nodes.clone().count() as u32) as usize;
+            let (going, spoiled) = (nodes.filter(is_going), scene.last_fault(spoils_removals));
+            let holds = going.clone().count() <= most;
+            let sure = going.filter(|it| it.tainted.is_none() || it.tainted > spoiled).count();
             let doubt = excuse([
+                (!holds && sure <= most, "a failed removal's taint is left"),
                 (
                     !holds
                         && scene.is_recent(

@@ -12,7 +12,7 @@ use super::{
 use crate::{FaultKind, Rule};
 
 /// Whether it can make a removal fail and leave its taint on for a while.
-fn spoils_removals(fault: &FaultKind) -> bool {
+pub(super) fn spoils_removals(fault: &FaultKind) -> bool {
     matches!(
         fault,
         FaultKind::ApiErrors { .. } | FaultKind::LostReply { .. } | FaultKind::Hang { .. }

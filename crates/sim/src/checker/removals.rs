@@ -95,9 +95,11 @@ impl Checker {
 
     /// Whether nothing could keep a pod from a new node like its own.
     pub(super) fn is_plainly_movable(&self, pod: &Pod, node: &NodeStory) -> bool {
-        let shape = &pod.shape;
+        let (shape, least) = (&pod.shape, self.settings.planner.drain_rules.min_replica_count);
+        let owner = pod.owner.as_ref().filter(|it| it.kind == OwnerKind::ReplicaSet);
+        let key = owner.map(|it| (it.kind.clone(), ObjectKey::new(&pod.key.namespace, &it.name)));
         self.protection(pod, node).is_none()
-            && pod.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::ReplicaSet)
+            && key.is_some_and(|it| self.scene.controllers.get(&it).is_some_and(|it| it.0 >= least))
             && (pod.eviction.do_not_disrupt.is_none() && pod.eviction.node_feature.is_none())
             && (shape.unevaluated.is_none()
                 && shape.tolerations.is_empty()

@@ -330,6 +330,19 @@ fn one_cordoned_new_node_does_not_close_its_group() {
 }
 
 #[test]
+fn a_cordon_on_a_node_that_has_taken_pods_says_nothing_of_how_new_nodes_come_up() {
+    let cordon = |name: &str| Step::Cordon { node: NodeRef::Named(name.into()), cordoned: true };
+    let scenario = Scenario::lasting(minutes(10))
+        .group(group("main", "cpu=4"))
+        .with(deployment("first", 1, "cpu=3"))
+        .at(minutes(2), cordon("main-1"))
+        .apply(minutes(3), deployment("second", 1, "cpu=3"))
+        .at(minutes(3) + seconds(55), cordon("main-2"));
+    let run = simulate(&scenario, "");
+    assert_eq!((run.report.nodes.launched, run.report.pods.scheduled), (3, 2));
+}
+
+#[test]
 fn a_node_of_a_group_in_several_zones_is_not_bought_if_later_ones_make_it_needless() {
     let mut whole = group("whole", "cpu=8").sized(0, 0, 3);
     whole.group.options.zero_or_max = true;

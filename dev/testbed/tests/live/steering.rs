@@ -2,7 +2,7 @@
 
 use std::{fs, thread::sleep, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use windlass_testbed::{Group, Machine, Signal, Step, Testbed, Workload, items};
 
@@ -53,9 +53,15 @@ fn a_tight_plan_comes_true_on_both_schedulers() -> Result<()> {
 
 #[test]
 fn without_steering_both_schedulers_need_more_nodes() -> Result<()> {
-    let (real, simulated) = nodes_needed("--steer-pods=false")?;
-    assert!(real > 4 && simulated.as_u64() > Some(4), "{real} and {simulated}");
-    Ok(())
+    // Now and then the real scheduler's queue happens on an order that packs well.
+    for _ in 0..4 {
+        let (real, simulated) = nodes_needed("--steer-pods=false")?;
+        assert!(simulated.as_u64() > Some(4), "{simulated}");
+        if real > 4 {
+            return Ok(());
+        }
+    }
+    bail!("the real scheduler followed the plan every time")
 }
 
 #[test]

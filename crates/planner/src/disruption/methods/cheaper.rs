@@ -235,6 +235,8 @@ impl Cheaper {
         let names = needless.flat_map(|it| &it.old).map(|it| &it.name).chain(&self.emptying);
         let names = names.chain(self.reserved.iter().filter(|_| is_calm));
         let is_on = pass.settings.replacement.enabled && pass.pause == windlass_model::Pause::None;
+        // A buffer's room goes wherever pods do not, so the taint would only chase it around.
+        let is_on = is_on && (!pass.settings.buffers.keep_room || pass.cluster.buffers.is_empty());
         names.filter(|_| is_on).filter_map(|it| pass.node_index(it)).collect()
     }
 
