@@ -167,8 +167,15 @@ impl InventoryTaker<'_, '_> {
             facts.reclaim_rate =
                 Reclaims::follow(&mut seen.reclaims, reclaims, facts.desired, now.moment);
             let earlier = std::mem::replace(&mut seen.doomed, doomed);
-            let lost = earlier.iter().filter(|id| facts.group.live().all(|it| it.id != **id));
-            seen.losses.extend(lost.map(|_| now.moment));
+            let members = facts.nodes.iter().filter_map(|at| inventory.nodes[*at].member);
+            for id in earlier {
+                if facts.group.live().all(|it| it.id != id) {
+                    seen.losses.push(now.moment);
+                } else if members.clone().all(|(_, it)| it.id != id) {
+                    // Its Node has gone before our read of the cloud shows the loss.
+                    seen.doomed.push(id);
+                }
+            }
             seen.losses.retain(|at| now.since(*at) < RELAUNCH_TIME && !facts.launches.raised);
             seen.reclaimed.take_if(|at| now.since(*at) >= SHUNNING_TIME);
             (facts.reclaimed, facts.losses) = (seen.reclaimed, seen.losses.clone());

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use windlass_model::{
-    CloudError, CloudErrorKind, Instance, InstanceState, LaunchFailure, Node, Taint, TaintEffect,
+    Change, CloudError, CloudErrorKind, Instance, InstanceState, Kind, LaunchFailure, Node, Object,
+    Taint, TaintEffect,
     fixtures::{group, instance, node, pod},
     names,
 };
@@ -327,4 +328,20 @@ fn stopped_machines_close_no_health_gate_and_fail_no_group() {
     }
     assert!(it.plan_after(PROVISION).0.notices.is_empty());
     assert_eq!(it.put(pod("web", "cpu=1")).plan().bought(), "a+1");
+}
+
+#[test]
+fn a_doomed_nodes_relaunch_is_ended_even_if_the_node_goes_before_the_cloud_shows_the_loss() {
+    let (mut it, mut doomed) = (Setting::new([group("a", SMALL)]), node("doomed", SMALL));
+    let mark = "aws-node-termination-handler/spot-itn";
+    doomed.marks.taints.push(Taint::new(mark, "", TaintEffect::NoSchedule));
+    it.join("a", doomed.clone()).join("a", node("bought", SMALL)).plan();
+    it.cluster.apply(Change::Delete(Kind::Node, Object::from(doomed).key()));
+    it.plan();
+    it.group("a").instances[0] = instance("relaunched");
+    let ended = it.plan_after(Duration::from_secs(10)).list(|it| match it {
+        Action::RemoveInstance(it) => Some(it.instance.id.to_string()),
+        _ => None,
+    });
+    assert_eq!(ended, "relaunched");
 }
