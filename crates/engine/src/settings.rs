@@ -2,23 +2,30 @@
 
 use std::time::Duration;
 
+use smart_default::SmartDefault;
 use windlass_model::Sym;
 use windlass_plan::Expander;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct Settings {
     pub planner: windlass_plan::Settings,
+    #[default(vec![Expander::LeastWaste])]
     pub expanders: Vec<Expander>,
     pub drain: DrainSettings,
     /// The autoscaler's own namespace, whose annotation pauses it.
+    #[default("kube-system".into())]
     pub namespace: Sym,
     /// The longest the loop sleeps.
+    #[default(Duration::from_secs(10))]
     pub scan_interval: Duration,
     /// Whether a newly unschedulable pod ends that sleep.
+    #[default(true)]
     pub wake_on_pods: bool,
     /// A burst of pods is planned for once none has come for this long...
+    #[default(Duration::from_millis(150))]
     pub gather_quiet: Duration,
     /// ...or this long after the first of them.
+    #[default(Duration::from_secs(2))]
     pub gather_max: Duration,
     pub record_duplicated_events: bool,
     pub has_interruption_queue: bool,
@@ -40,32 +47,20 @@ impl Settings {
     }
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            planner: windlass_plan::Settings::default(),
-            expanders: vec![Expander::LeastWaste],
-            drain: DrainSettings::default(),
-            namespace: "kube-system".into(),
-            scan_interval: Duration::from_secs(10),
-            wake_on_pods: true,
-            gather_quiet: Duration::from_millis(150),
-            gather_max: Duration::from_secs(2),
-            record_duplicated_events: false,
-            has_interruption_queue: false,
-            fetch_prices: None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct DrainSettings {
+    #[default(true)]
     pub cordon: bool,
+    #[default(Duration::from_secs(5))]
     pub delay_after_taint: Duration,
+    #[default(Grace::Limit(Duration::from_secs(600)))]
     pub grace: Grace,
+    #[default(Duration::from_secs(120))]
     pub max_eviction_time: Duration,
     pub evict_daemons_from_empty_nodes: bool,
+    #[default(true)]
     pub evict_daemons_from_occupied_nodes: bool,
+    #[default(Duration::from_secs(120))]
     pub delay_deletion_timeout: Duration,
     /// How long a drained node waits for others of its group, so that one call ends them all.
     pub batch_window: Duration,
@@ -76,21 +71,6 @@ impl DrainSettings {
     /// pull first.
     pub fn long_wait(&self) -> Duration {
         self.max_eviction_time.saturating_mul(3)
-    }
-}
-
-impl Default for DrainSettings {
-    fn default() -> Self {
-        Self {
-            cordon: true,
-            delay_after_taint: Duration::from_secs(5),
-            grace: Grace::Limit(Duration::from_secs(600)),
-            max_eviction_time: Duration::from_secs(120),
-            evict_daemons_from_empty_nodes: false,
-            evict_daemons_from_occupied_nodes: true,
-            delay_deletion_timeout: Duration::from_secs(120),
-            batch_window: Duration::ZERO,
-        }
     }
 }
 

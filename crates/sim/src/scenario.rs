@@ -2,16 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
+use smart_default::SmartDefault;
 use windlass_model::{
     AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, FailureRules, Group, GroupId,
     InterruptionKind, Job, Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc,
     Resources, Selector, Sym, Taint, Timestamp,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Scenario {
     /// The time of day at which the run begins. All other times count from here.
+    #[default(Timestamp::constant(1_767_225_600, 0))]
     pub start: Timestamp,
+    #[default(Duration::from_secs(3600))]
     pub duration: Duration,
     pub seed: u64,
     pub latency: Latency,
@@ -23,47 +26,24 @@ pub struct Scenario {
     pub price_file: Option<std::sync::Arc<windlass_cloud::PriceFile>>,
 }
 
-impl Default for Scenario {
-    fn default() -> Self {
-        Self {
-            start: Timestamp::constant(1_767_225_600, 0),
-            duration: Duration::from_secs(3600),
-            seed: 0,
-            latency: Latency::default(),
-            groups: Vec::new(),
-            objects: Vec::new(),
-            changes: Vec::new(),
-            faults: Vec::new(),
-            price_file: None,
-        }
-    }
-}
-
 /// Typical delays. Each one is drawn anew, from half to one and a half times its value.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Latency {
     /// A round trip to the cloud.
+    #[default(Duration::from_millis(200))]
     pub cloud: Duration,
     /// A round trip to the API server.
+    #[default(Duration::from_millis(20))]
     pub api: Duration,
     /// From a change in the cluster to its arrival at the autoscaler.
+    #[default(Duration::from_millis(50))]
     pub watch: Duration,
     /// From the scheduler's choice of a node to the binding.
+    #[default(Duration::from_millis(100))]
     pub bind: Duration,
     /// From the start of a launch until the instance is listed, or the launch has failed.
+    #[default(Duration::from_secs(3))]
     pub launch: Duration,
-}
-
-impl Default for Latency {
-    fn default() -> Self {
-        Self {
-            cloud: Duration::from_millis(200),
-            api: Duration::from_millis(20),
-            watch: Duration::from_millis(50),
-            bind: Duration::from_millis(100),
-            launch: Duration::from_secs(3),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,9 +58,10 @@ pub struct GroupSpec {
 }
 
 /// What a group's nodes really come up with, where the template does not tell.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Boot {
     /// From the start of a launch until the Node is Ready. It registers a little earlier.
+    #[default(Duration::from_secs(60))]
     pub delay: Duration,
     /// Laid over the template's estimate and declared resources.
     pub allocatable: Resources,
@@ -90,6 +71,7 @@ pub struct Boot {
     pub taints: Vec<Taint>,
     /// Taints that a node registers with, and loses `startup_delay` after it is Ready.
     pub startup_taints: Vec<Taint>,
+    #[default(Duration::from_secs(30))]
     pub startup_delay: Duration,
     pub attach_limits: Vec<AttachLimit>,
     /// How long after Ready its GPUs and other devices are advertised.
@@ -106,21 +88,6 @@ impl Boot {
             allocatable.pods = 110;
         }
         allocatable
-    }
-}
-
-impl Default for Boot {
-    fn default() -> Self {
-        Self {
-            delay: Duration::from_secs(60),
-            allocatable: Resources::default(),
-            labels: Labels::default(),
-            taints: Vec::new(),
-            startup_taints: Vec::new(),
-            startup_delay: Duration::from_secs(30),
-            attach_limits: Vec::new(),
-            device_delay: Duration::ZERO,
-        }
     }
 }
 

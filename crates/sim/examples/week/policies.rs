@@ -6,6 +6,7 @@ use windlass_scenarios::build::priorities;
 use crate::scenario::MACHINES;
 
 const SPOT_FIRST: &str = "--expander=priority,least-waste";
+const REPLACEMENT: &str = "--expander=price --replace-nodes";
 
 pub struct Policy {
     pub name: String,
@@ -31,25 +32,26 @@ fn spot_first(discount: u32) -> Object {
 }
 
 pub fn compared() -> Vec<Policy> {
-    let mut policies = Vec::new();
-    // The second is the cheapest of the sweep.
-    for (tuning, scale_down, discount) in
-        [("default", String::new(), 0), ("tuned", scale_down(1.0, 2), 66)]
-    {
-        let policy = |name, flags, priorities, is_baseline| Policy {
-            name: format!("{name}, {tuning}"),
-            flags: format!("{flags} {scale_down}"),
-            priorities,
-            is_baseline,
-        };
-        policies.extend([
-            policy("least-waste", "--expander=least-waste", None, true),
-            policy("spot first", SPOT_FIRST, Some(spot_first(discount)), true),
-            policy("price", "--expander=price", None, false),
-            policy("price and replacement", "--expander=price --replace-nodes", None, false),
-        ]);
-    }
-    policies
+    let policy = |name: &str, flags: String, discount: Option<u32>| Policy {
+        name: name.into(),
+        flags,
+        priorities: discount.map(spot_first),
+        is_baseline: discount.is_some(),
+    };
+    vec![
+        policy("spot first, default", SPOT_FIRST.into(), Some(0)),
+        // The cheapest of the sweep.
+        policy("spot first, tuned", format!("{SPOT_FIRST} {}", scale_down(1.0, 2)), Some(66)),
+        policy("price and replacement, default", REPLACEMENT.into(), None),
+        policy(
+            "price and replacement, tuned",
+            format!(
+                "{REPLACEMENT} --replace-eviction-cost=0.025 --replace-min-node-age=5m {}",
+                scale_down(0.5, 2)
+            ),
+            None,
+        ),
+    ]
 }
 
 pub fn sweep() -> Vec<Policy> {
