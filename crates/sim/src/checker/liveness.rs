@@ -257,11 +257,11 @@ impl Checker {
     }
 
     /// The most that the autoscaler may hold against the hourly cap. It cannot always know whether
-    /// a drain that a kill cut short has ended its instance, nor how long it was down.
+    /// a drain that a kill or a time-out cut short has ended its instance, nor how long it was down.
     fn may_count_as_removed(&self) -> usize {
         let scene = &self.scene;
         let span = HOUR + DECISION_AGE + scene.memory.downtime(scene.now);
-        let times = scene.removed.iter().chain(&scene.cut_short);
+        let times = scene.removed.iter().chain(&scene.cut_short).chain(scene.unanswered.values());
         times.filter(|at| scene.now - **at < span).count()
     }
 

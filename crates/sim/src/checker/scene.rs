@@ -60,6 +60,9 @@ pub(super) struct Scene {
     pub removed: Vec<Duration>,
     /// When a kill met each drain.
     pub cut_short: Vec<Duration>,
+    /// When each drain asked for its instance to be ended, if that has not happened. By the
+    /// instance and the drain's start.
+    pub unanswered: OrderedMap<(Sym, Option<Duration>), Duration>,
     /// When a user or an operator last changed what is asked of the cluster.
     pub load_changed: Duration,
     pub last_change: Duration,

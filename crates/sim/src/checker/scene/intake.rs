@@ -146,9 +146,15 @@ impl Scene {
                 }
                 self.nodes.values_mut().for_each(|story| story.looked_at = false);
             }
-            Fact::WriteLanded(id, Write::Remove { instance, .. })
-                if self.drained_node(id, instance).is_some() =>
+            Fact::WriteSent(id, Write::Remove { instance, .. })
+                if let Some(story) = self.drained_node(id, instance) =>
             {
+                self.unanswered.insert((instance.clone(), story.tainted), now);
+            }
+            Fact::WriteLanded(id, Write::Remove { instance, .. })
+                if let Some(story) = self.drained_node(id, instance) =>
+            {
+                self.unanswered.swap_remove(&(instance.clone(), story.tainted));
                 self.removed.push(now);
                 self.groups[id].last_removal = Some(now);
             }
