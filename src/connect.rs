@@ -4,6 +4,7 @@ mod aws;
 mod azure;
 mod gce;
 mod grpc;
+mod scheduler;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use windlass_flags::Flags;
 use windlass_kube::{BufferAccess, KubeCluster};
 use windlass_plan::Expander;
 
-pub use self::grpc::adviser;
+pub use self::{grpc::adviser, scheduler::scheduler_config};
 use crate::{Failure, monitor::Monitor};
 
 /// A container's CPU limit is small however many cores its node has, so this does not follow them.
@@ -55,6 +56,7 @@ pub fn check_provider(flags: &Flags) -> Result<(), Failure> {
             cloud.provider
         )
     } else {
+        scheduler_config(flags)?;
         return aws::check(cloud).map_err(Failure::Usage);
     };
     Err(Failure::Usage(problem))
@@ -79,6 +81,8 @@ pub fn cluster_config(flags: &Flags) -> windlass_kube::Config {
             as_controller: buffers.controller,
             admit: buffers.controller && api.admit_buffer_pods && acts,
         }),
+        provisioning_requests: settings.planner.requests.enabled,
+        capacity_quotas: settings.planner.capacity_quotas,
     }
 }
 
@@ -127,6 +131,7 @@ pub async fn settings(flags: &Flags, cluster: &KubeCluster) -> Result<Settings, 
     // A server that hides its version gets the older, more careful defaults.
     let mut settings = flags.settings_for_server(cluster.server_minor_version().unwrap_or(0));
     add_provider_settings(&mut settings, &flags.cloud.provider);
+    settings.scheduler_profile = scheduler_config(flags)?.unwrap_or_default().1;
     if flags.cloud.provider == grpc::PROVIDER {
         let gpu_label = grpc::cloud(flags)?.gpu_label().await;
         // The label is also the only sign of which cloud is behind a gRPC provider.

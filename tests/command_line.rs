@@ -118,7 +118,7 @@ fn a_bad_command_line_gets_one_message_and_status_2() {
         ("--scan-interval=10", "invalid value \"10\" for --scan-interval"),
         ("--cloud-provider=oci", "\"oci\" is not available in this release"),
         ("--cloud-provider=aws --expander=cheapest", "there is no expander"),
-        ("--cloud-provider=aws --capacity-quotas-enabled", "--allow-unsupported-flags"),
+        ("--cloud-provider=aws --scheduler-config-file=absent.yaml", "absent.yaml: No such file"),
         ("", "windlass demo"),
         ("completion bash", "did you mean completions?"),
         ("completions", "windlass completions SHELL"),

@@ -157,6 +157,9 @@ async fn ask_api_server(
     if acts && cluster.is_some_and(|it| it.pods().any(|pod| pod.eviction.surge != Surge::No)) {
         permissions.extend(inspector.surge_permissions().await);
     }
+    if let Some(cluster) = cluster {
+        permissions.extend(inspector.batch_permissions(cluster).await);
+    }
     if flags.settings().steers_pods() {
         permissions.extend(inspector.steering_permissions().await);
     }

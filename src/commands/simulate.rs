@@ -88,6 +88,9 @@ pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings
     for note in file.notes.iter().chain(&flags.warnings) {
         terminal::note(note);
     }
+    if let Some((_, profile)) = crate::connect::scheduler_config(&flags)? {
+        file.scenario.scheduler_profile = profile;
+    }
     file.scenario.price_file = price_file(&flags)?;
     if let Some(prices) = &file.scenario.price_file {
         for GroupSpec { group, .. } in &mut file.scenario.groups {

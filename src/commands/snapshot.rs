@@ -3,12 +3,13 @@
 use std::fs;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use windlass_cloud::{Cloud, PriceBook};
-use windlass_engine::{ClusterError, Settings};
+use windlass_engine::ClusterError;
 use windlass_flags::{Flags, Split};
-use windlass_kube::{KubeCluster, api_path, is_optional, older_path};
+use windlass_kube::{Config, KubeCluster, Uses, is_optional, resource};
 use windlass_model::{Group, Kind, OrderedSet};
-use windlass_plan::Expander;
+use windlass_objects::{Decoded, decode_json};
 use windlass_sim::{ScenarioFile, Snapshot};
 
 use crate::{Failure, connect, terminal};
@@ -45,18 +46,10 @@ pub async fn take(flags: &Flags, cloud: &dyn Cloud) -> Result<String, Failure> {
         &flags.scaling_args(),
         &groups,
     );
-    let Settings { namespace, expanders, planner, .. } = flags.settings();
-    // Installations without the priority expander may not read its ConfigMap.
-    let is_read =
-        |kind: &Kind| *kind != Kind::PriorityConfig || expanders.contains(&Expander::Priority);
-    for kind in Kind::ALL.into_iter().filter(is_read).filter(|kind| *kind != Kind::Buffer) {
-        add_all(&mut snapshot, &cluster, kind, &namespace).await?;
+    if let Some((file, _)) = connect::scheduler_config(flags)? {
+        snapshot.add_scheduler_configuration(file);
     }
-    if planner.buffers.are_followed()
-        && let Err(error) = add_buffers(&mut snapshot, &cluster).await
-    {
-        terminal::note(&format!("CapacityBuffers or their templates are left out: {error}"));
-    }
+    add_objects(&mut snapshot, &cluster, &connect::cluster_config(flags)).await?;
     Ok(snapshot.into_text())
 }
 
@@ -80,40 +73,53 @@ async fn add_prices(groups: &mut [Group], book: &PriceBook, cloud: &dyn Cloud) {
     }
 }
 
-/// Saves only the PodTemplates that they name.
-async fn add_buffers(snapshot: &mut Snapshot, cluster: &KubeCluster) -> Result<(), ClusterError> {
-    let mut buffers = Vec::new();
-    let listed = cluster.list_json(&api_path(Kind::Buffer, ""), |it| buffers.push(it)).await;
-    if let (Err(_), Some(path)) = (listed, older_path(Kind::Buffer)) {
-        cluster.list_json(&path, |it| buffers.push(it)).await?;
-    }
-    let mut templates = OrderedSet::default();
-    for buffer in buffers {
-        let namespace = buffer["metadata"]["namespace"].as_str().unwrap_or_default();
-        let names = ["spec", "status"].map(|part| buffer[part]["podTemplateRef"]["name"].as_str());
-        templates
-            .extend(names.into_iter().flatten().map(|it| (namespace.to_owned(), it.to_owned())));
-        snapshot.add(Kind::Buffer, buffer);
+/// Saves what the controller would watch, and of the PodTemplates only those that are named.
+async fn add_objects(
+    snapshot: &mut Snapshot,
+    cluster: &KubeCluster,
+    config: &Config,
+) -> Result<(), Failure> {
+    let (uses, mut templates) = (Uses::default(), OrderedSet::default());
+    for kind in
+        Kind::ALL.into_iter().filter(|it| *it != Kind::PodTemplate && config.follows(*it, &uses))
+    {
+        let add = |object: Value| {
+            if let Ok(Decoded { object: Some(decoded), .. }) =
+                decode_json(kind, object.to_string().as_bytes())
+            {
+                uses.note(&decoded);
+            }
+            templates.extend(named_templates(&object));
+            snapshot.add(kind, object);
+        };
+        match cluster.list_json(kind, add).await {
+            Ok(()) => {}
+            Err(ClusterError::NotFound) if is_optional(kind) => {}
+            Err(error) if is_optional(kind) => {
+                terminal::note(&format!("{} are left out: {error}", resource(kind)))
+            }
+            Err(error) => {
+                return Err(Failure::Fatal(format!("cannot list {}: {error}", resource(kind))));
+            }
+        }
     }
     for (namespace, name) in templates {
-        if let Some(template) = cluster.read_pod_template(&namespace, &name).await? {
-            snapshot.add_pod_template(template);
+        match cluster.read_pod_template(&namespace, &name).await {
+            Ok(template) => template.into_iter().for_each(|it| snapshot.add(Kind::PodTemplate, it)),
+            Err(error) => {
+                terminal::note(&format!("the PodTemplate {namespace}/{name} is left out: {error}"))
+            }
         }
     }
     Ok(())
 }
 
-async fn add_all(
-    snapshot: &mut Snapshot,
-    cluster: &KubeCluster,
-    kind: Kind,
-    namespace: &str,
-) -> Result<(), Failure> {
-    let path = api_path(kind, namespace);
-    match cluster.list_json(&path, |object| snapshot.add(kind, object)).await {
-        Ok(()) => {}
-        Err(error) if is_optional(kind) => terminal::note(&format!("{path} is left out: {error}")),
-        Err(error) => return Err(Failure::Fatal(format!("cannot list {path}: {error}"))),
-    }
-    Ok(())
+/// By a CapacityBuffer or a ProvisioningRequest.
+fn named_templates(object: &Value) -> impl Iterator<Item = (String, String)> {
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+    let pod_sets = object["spec"]["podSets"].as_array().into_iter().flatten();
+    let holders = [&object["spec"], &object["status"]].into_iter().chain(pod_sets);
+    holders.filter_map(move |it| {
+        Some((namespace.to_owned(), it["podTemplateRef"]["name"].as_str()?.to_owned()))
+    })
 }

@@ -1,14 +1,20 @@
 //! Counts what was done.
 
+use std::collections::BTreeSet;
+
 use prometheus::IntCounterVec;
 use windlass_engine::{Decision, Pass, QueueNotice};
 use windlass_model::InstanceState;
 use windlass_plan::{
-    Cause, DisruptionReason, Failure, Gpu, Limit, NodeVerdict, Notice, Obstacle, PodOutcome,
-    Removal, RemovalEnd, SwapEnd, UnremovableReason,
+    Cause, DisruptionReason, Failure, Limit, NodeVerdict, Notice, Obstacle, PodOutcome, Removal,
+    RemovalEnd, SwapEnd, UnremovableReason,
 };
 
-use super::{fault, growth::Tracker, table::Counters};
+use super::{
+    fault,
+    growth::{Hardware, Tracker},
+    table::Counters,
+};
 
 const CPU_LIMIT: &str = "CpuResourceLimit";
 const MEMORY_LIMIT: &str = "MemoryResourceLimit";
@@ -51,7 +57,9 @@ impl Counters {
             add(&self.errors, &[kind], 1);
         }
         let verdicts = pass.plan.pods.iter().flat_map(|report| match &report.answer {
-            PodOutcome::NoGroup(verdicts) => &verdicts[..],
+            PodOutcome::NoGroup(verdicts) | PodOutcome::GangTooLarge { verdicts, .. } => {
+                &verdicts[..]
+            }
             _ => &[],
         });
         let ceilings = verdicts.filter_map(|verdict| match &verdict.obstacle {
@@ -77,14 +85,14 @@ impl Counters {
         match decision {
             Decision::Grew(growth) => {
                 let nodes = growth.to.saturating_sub(growth.from);
-                add_by_gpu([&self.added, &self.added_gpu], &[], growth.gpu.as_ref(), nodes);
+                add_by_gpu([&self.added, &self.added_gpu], &[], growth.into(), nodes);
             }
             Decision::Noticed(
                 Notice::ScaleUpFailed { group, nodes, cause, .. }
                 | Notice::ZonesFailed { group, nodes, cause, .. },
             ) => {
                 let reason = [failure_reason(cause)];
-                add_by_gpu([&self.failed, &self.failed_gpu], &reason, groups.gpu_of(group), 1);
+                add_by_gpu([&self.failed, &self.failed_gpu], &reason, groups.hardware_of(group), 1);
                 add(&self.failed_nodes, &reason, *nodes);
             }
             Decision::Noticed(Notice::ShapeRefused { .. }) => add(&self.shape_refusals, &[], 1),
@@ -130,7 +138,15 @@ impl Counters {
                 add_by_gpu(
                     [&self.removed, &self.removed_gpu],
                     &[reason],
-                    removal.gpu.as_ref(),
+                    Hardware {
+                        gpu: removal.gpu.clone(),
+                        dra_drivers: removal
+                            .node
+                            .pools
+                            .iter()
+                            .map(|it| it.driver.clone())
+                            .collect(),
+                    },
                     count,
                 );
             }
@@ -170,10 +186,14 @@ fn add(counter: &IntCounterVec, labels: &[&str], count: u32) {
 }
 
 /// Counts in a metric of all nodes, and for a GPU node also in its older twin.
-fn add_by_gpu([all, twin]: [&IntCounterVec; 2], labels: &[&str], gpu: Option<&Gpu>, count: u32) {
-    let kind = gpu.map(|gpu| [gpu.resource.as_str(), gpu.model.as_deref().unwrap_or("generic")]);
-    let no_dra_drivers = [""];
-    add(all, &[labels, &kind.unwrap_or_default(), &no_dra_drivers].concat(), count);
+fn add_by_gpu([all, twin]: [&IntCounterVec; 2], labels: &[&str], hardware: Hardware, count: u32) {
+    let kind = hardware
+        .gpu
+        .as_ref()
+        .map(|gpu| [gpu.resource.as_str(), gpu.model.as_deref().unwrap_or("generic")]);
+    let drivers = BTreeSet::from_iter(hardware.dra_drivers.iter().map(|it| it.as_str()));
+    let drivers = Vec::from_iter(drivers).join(",");
+    add(all, &[labels, &kind.unwrap_or_default(), &[&drivers]].concat(), count);
     if let Some(kind) = kind {
         add(twin, &[labels, &kind].concat(), count);
     }

@@ -179,13 +179,15 @@ fn pod_state(answer: &PodOutcome) -> &'static str {
         PodOutcome::Bought(_) | PodOutcome::Coming(_) | PodOutcome::Learning(_) => "coming",
         PodOutcome::Fits(_) => "fits",
         PodOutcome::Stuck { .. } => "stuck",
-        PodOutcome::Delayed { .. } | PodOutcome::Deferred | PodOutcome::AwaitingExpander => {
-            "delayed"
-        }
+        PodOutcome::Delayed { .. }
+        | PodOutcome::GangIncomplete { .. }
+        | PodOutcome::Requested(_)
+        | PodOutcome::Deferred
+        | PodOutcome::AwaitingExpander => "delayed",
         PodOutcome::Expendable { .. } | PodOutcome::OtherScheduler => "ignored",
         PodOutcome::Unevaluated(_) => "unevaluated",
         PodOutcome::Halted(_) | PodOutcome::Withheld(_) => "halted",
-        PodOutcome::NoGroup(_) => "no_group",
+        PodOutcome::NoGroup(_) | PodOutcome::GangTooLarge { .. } => "no_group",
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use prometheus::HistogramVec;
 use windlass_engine::{Decision, Pass};
-use windlass_model::{GroupId, Scheduling, Timestamp};
+use windlass_model::{GroupId, Scheduling, Sym, Timestamp};
 use windlass_plan::{Action, Gpu, Growth, Notice};
 
 use super::table::{Histograms, UNLABELLED};
@@ -15,18 +15,31 @@ use super::table::{Histograms, UNLABELLED};
 #[derive(Default)]
 pub struct Tracker(HashMap<GroupId, Group>);
 
+/// What the counters of nodes are labelled with.
+#[derive(Clone, Default)]
+pub struct Hardware {
+    pub gpu: Option<Gpu>,
+    pub dra_drivers: Vec<Sym>,
+}
+
+impl From<&Growth> for Hardware {
+    fn from(growth: &Growth) -> Self {
+        Self { gpu: growth.gpu.clone(), dra_drivers: growth.machine.dra_drivers.clone() }
+    }
+}
+
 #[derive(Default)]
 struct Group {
     /// A failure does not say what kind of node failed, so the request's is kept.
-    gpu: Option<Gpu>,
+    hardware: Hardware,
     ready: u32,
     /// When each node on its way was asked for.
     requests: VecDeque<Timestamp>,
 }
 
 impl Tracker {
-    pub fn gpu_of(&self, group: &GroupId) -> Option<&Gpu> {
-        self.0.get(group)?.gpu.as_ref()
+    pub fn hardware_of(&self, group: &GroupId) -> Hardware {
+        self.0.get(group).map(|it| it.hardware.clone()).unwrap_or_default()
     }
 
     pub fn planned(&mut self, pass: &Pass, histograms: &Histograms) {
@@ -45,7 +58,7 @@ impl Tracker {
         }
         for action in &pass.plan.actions {
             if let Action::Grow(growth) = action {
-                self.0.entry(growth.group.clone()).or_default().gpu = growth.gpu.clone();
+                self.0.entry(growth.group.clone()).or_default().hardware = growth.into();
             }
         }
     }

@@ -208,7 +208,7 @@ metrics! {
         overflowing: "cluster_autoscaler_overflowing_controllers_count" [];
         /// Always 0: a GCE group's instances are listed in one way only.
         inconsistent: "cluster_autoscaler_inconsistent_instances_migs_count" [];
-        /// Always 0: templates carry no resource slices.
+        /// Always 0: a template's devices are learned from its group's nodes.
         dra: "cluster_autoscaler_dra_node_template_resources_mismatch" ["driver", "mismatch_type"];
     }
 }

@@ -67,7 +67,7 @@ fn growth(gpu: Option<Gpu>) -> Growth {
     let mut pod = pod("web", "cpu=1");
     pod.scheduling = Scheduling::Unschedulable { since: at(7) };
     let (group, pods) = ("a".into(), vec![Arc::new(pod)]);
-    let machine = NodeType { kind: Some("m5.large".into()), cores: 2 };
+    let machine = NodeType { kind: Some("m5.large".into()), cores: 2, dra_drivers: Vec::new() };
     Growth {
         launch: 1,
         zones: Vec::new(),
@@ -80,6 +80,8 @@ fn growth(gpu: Option<Gpu>) -> Growth {
         motive: Motive::PendingPods,
         pods,
         buffers: Vec::new(),
+        requests: Vec::new(),
+        is_all_or_nothing: false,
         machine,
         gpu,
     }

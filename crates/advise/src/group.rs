@@ -87,6 +87,7 @@ impl<'a> Known<'a> {
         let types = self.instance_types().into_iter().take(1).map(|it| (names::INSTANCE_TYPE, it));
         let zone = self.template.zones.first().map(|it| it.labels.clone()).unwrap_or_default();
         Node {
+            pools: Default::default(),
             labels: Labels::from_iter(types).overlaid(&zone).overlaid(&self.labels()),
             name: self.spec.group.id.clone(),
             uid: "".into(),

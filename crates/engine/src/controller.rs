@@ -8,7 +8,7 @@ use tokio::{
 };
 use windlass_cloud::CachedGroup;
 use windlass_model::{Change, CloudError, ClusterState, Kind, Node, Object, Pause, Taint};
-use windlass_plan::{Action, PodOutcome};
+use windlass_plan::Action;
 use windlass_planner::{ExpanderChain, KnownGroup, Memory, Snapshot, Stage};
 
 use crate::{
@@ -36,7 +36,7 @@ pub async fn run(ports: Ports, settings: Settings, seed: u64) -> Result<Infallib
         schedule: Schedule::new(&context.settings),
         context: context.clone(),
         refresh: refresh.clone(),
-        cluster: ClusterState::default(),
+        cluster: ClusterState::with_profile(context.settings.scheduler_profile.clone()),
         cluster_unchanged: false,
         unlisted: Kind::ALL.to_vec(),
         memory: None,
@@ -175,6 +175,9 @@ impl Controller {
                 }
             }
             Change::Put(Object::Node(node)) => self.note_node(node),
+            Change::Put(Object::ProvisioningRequest(it)) if it.conditions.is_empty() => {
+                self.schedule.pod_became_pending();
+            }
             Change::Delete(Kind::Node, _) => self.refresh.hurry(),
             Change::Replace(kind, objects) => {
                 self.unlisted.retain(|unlisted| unlisted != kind);
@@ -300,7 +303,7 @@ impl Controller {
             self.actions.ask(question);
         }
         // Someone may just have added the group or the tag that these pods need.
-        if news && plan.pods.iter().any(|report| matches!(report.answer, PodOutcome::NoGroup(_))) {
+        if news && plan.pods.iter().any(|report| report.answer.verdicts().is_some()) {
             self.refresh.hurry();
         }
         context.ports.observer.planned(&pass);

@@ -9,8 +9,8 @@ use windlass_model::{
 };
 use windlass_plan::{
     BufferReport, Cause, DisruptionReason, Ending, Force, Growth, Halt, InstanceRemovalCause,
-    LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal, RemovalEnd, SwapEnd,
-    UnremovableReason, Wait, counted,
+    LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal, RemovalEnd,
+    RequestReport, RequestState, SwapEnd, UnremovableReason, Wait, counted,
 };
 
 use crate::{ClusterError, QueueNotice, Remark, Stance, StateNotice};
@@ -83,6 +83,8 @@ pub enum Decision {
     Unserved(PodReport),
     /// Nothing is done for this buffer. Given again only when its state changes.
     BufferStuck(BufferReport),
+    /// A ProvisioningRequest has moved on.
+    Request(RequestReport),
     /// The groups that are managed, at start-up and whenever that set changes.
     Managing(Vec<GroupId>),
     /// No group was found, and these came closest.
@@ -136,6 +138,7 @@ impl Decision {
             Self::DryRun(remark) if remark.stance() == Stance::Differs => Weight::Warning,
             Self::Unserved(PodReport { answer: PodOutcome::Stuck { .. }, .. })
             | Self::BufferStuck(_)
+            | Self::Request(RequestReport { state: RequestState::Faulty(_), .. })
             | Self::NearlyFound(_)
             | Self::Noticed(_)
             | Self::WithdrawalFailed { .. }
@@ -223,6 +226,7 @@ impl fmt::Display for Decision {
             Self::Unserved(report) => {
                 write!(f, "adding no node for {}: {}", Pods(&report.pods), report.answer)
             }
+            Self::Request(it) => write!(f, "ProvisioningRequest {}: {}", it.request.key, it.state),
             Self::BufferStuck(report) => {
                 write!(f, "CapacityBuffer {}: {report}", report.buffer.key)
             }
@@ -283,8 +287,14 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
         write!(f, "too little room is free for CapacityBuffer {}", buffers.join(", "))?;
         f.write_str(if growth.motive == Motive::Buffers { "" } else { "; " })?;
     }
+    let requests: Vec<_> = growth.requests.iter().map(ToString::to_string).collect();
+    if !requests.is_empty() {
+        write!(f, "for ProvisioningRequest {}", requests.join(", "))?;
+        f.write_str(if growth.motive == Motive::Requests { "" } else { "; " })?;
+    }
     match growth.motive {
-        Motive::Buffers => Ok(()),
+        Motive::Buffers | Motive::Requests => Ok(()),
+        Motive::Learn if growth.pods.is_empty() => f.write_str("a real node will tell if it fits"),
         Motive::BelowMinimum => f.write_str("it was under its minimum size"),
         Motive::Replacement => f.write_str("to replace other nodes"),
         Motive::Learn => {

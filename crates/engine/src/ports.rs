@@ -6,7 +6,7 @@ mod status;
 
 use std::{sync::Arc, time::Duration};
 
-pub use cluster::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas};
+pub use cluster::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, StatusUpdate};
 pub use status::{GroupStatus, NodeCounts, Status};
 use tokio::sync::Notify;
 use windlass_cloud::{Cloud, PriceFile};

@@ -5,7 +5,9 @@ mod buffers;
 mod events;
 mod lifecycle;
 mod pending;
+mod quotas;
 mod repeats;
+mod requests;
 mod status;
 
 use std::{
@@ -31,6 +33,7 @@ pub(crate) struct Reporter {
     priorities: Option<ParsedPriorities>,
     pending: PendingPods,
     buffers: buffers::Buffers,
+    requests: requests::Requests,
     blocked: blocked::BlockedNodes,
     lifecycles: lifecycle::Lifecycles,
 }
@@ -94,6 +97,8 @@ impl Reporter {
         context.ports.cluster.publish(status::of(pass, context.near_misses.latest()));
         self.blocked.report(context, &pass.plan.nodes);
         self.buffers.report(context, &pass.plan.buffers);
+        self.requests.report(context, &pass.plan.requests);
+        quotas::report(context, &pass.plan.quotas);
         self.pending.report(context, &pass.plan.pods)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smart_default::SmartDefault;
-use windlass_model::Sym;
+use windlass_model::{SchedulerProfile, Sym};
 use windlass_plan::Expander;
 
 #[derive(Clone, Debug, PartialEq, SmartDefault)]
@@ -12,6 +12,7 @@ pub struct Settings {
     #[default(vec![Expander::LeastWaste])]
     pub expanders: Vec<Expander>,
     pub drain: DrainSettings,
+    pub scheduler_profile: SchedulerProfile,
     /// The autoscaler's own namespace, whose annotation pauses it.
     #[default("kube-system".into())]
     pub namespace: Sym,

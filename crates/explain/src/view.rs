@@ -1,6 +1,7 @@
 //! The JSON documents, from which text and the dashboard are drawn too. Within a version, fields
 //! and codes are only ever added.
 
+mod batch;
 mod buffers;
 mod cost;
 mod dry_run;
@@ -16,6 +17,7 @@ mod status;
 mod swap;
 mod timeline;
 
+pub use batch::{QuotaStatus, RequestStatus};
 use std::sync::Arc;
 
 pub use buffers::BufferStatus;

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod affinity;
 pub mod anti_affinity;
+pub mod devices;
 mod node_affinity;
 pub mod ports;
 pub mod resources;

@@ -11,7 +11,8 @@ mod slot;
 mod world;
 
 pub use filters::admission::{RuleId, admits};
-pub use refusal::{ClaimProblem, Filter, Refusal, Verdict};
+pub use filters::devices::{add_unlisted_room, wants_devices};
+pub use refusal::{ClaimProblem, DeviceProblem, Filter, Refusal, Verdict};
 pub use replacement::{is_replacement, replacement, with_fresh_claims};
 pub use slot::NodeId;
-pub use world::{Checkpoint, Prospects, World};
+pub use world::{Checkpoint, DeviceClaim, Prospects, World};

@@ -1,10 +1,12 @@
 //! Why a pod does not fit a node.
 
+mod devices;
 mod text;
 
 use derive_more::Display;
 use windlass_model::{Amount, HostPort, PodKey, Requirement, Resource, Sym, Taint, Unevaluated};
 
+pub use self::devices::DeviceProblem;
 use self::text::{any_of, count_pods, lacks_affinity, lacks_resource, port_name};
 
 /// How long a refusal lasts if nodes, and pods that fit, are only ever added.
@@ -95,6 +97,9 @@ pub enum Refusal {
         count_pods(*pods)
     )]
     Skew { key: Sym, domain: Sym, pods: u32, least: u32, max_skew: u32 },
+    /// `claim` is its name in the pod's spec, and empty for extended resources.
+    #[display("{}", devices::text(claim, request.as_ref(), problem))]
+    Devices { claim: Sym, request: Option<Sym>, problem: DeviceProblem },
 }
 
 #[derive(Clone, Debug, PartialEq, Display)]
@@ -136,6 +141,7 @@ pub enum Filter {
     AttachLimits,
     AntiAffinity,
     OthersAntiAffinity,
+    Devices,
     Affinity,
     Spread,
 }
@@ -164,6 +170,7 @@ impl Refusal {
             Self::OthersAntiAffinity { .. } => Filter::OthersAntiAffinity,
             Self::Affinity { .. } => Filter::Affinity,
             Self::SpreadLabelMissing { .. } | Self::Skew { .. } => Filter::Spread,
+            Self::Devices { .. } => Filter::Devices,
         }
     }
 }

@@ -4,7 +4,16 @@ use std::{borrow::Cow, cell::OnceCell, sync::Arc};
 
 use windlass_model::{AttachLimit, ClusterState, Node, Pod, Resources, Sym};
 
-use crate::filters::volumes::{attach_limits::Attached, reservations::Reservation};
+use crate::filters::{
+    devices::{add_unlisted_room, ledger::Hold},
+    volumes::{attach_limits::Attached, reservations::Reservation},
+};
+
+/// What a placed pod holds before any controller has acted on it.
+pub(crate) enum Held<'a> {
+    Volume(Reservation<'a>),
+    Devices(Hold<'a>),
+}
 
 /// The i-th of the cluster's nodes has id i. Added nodes follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,8 +39,8 @@ pub(crate) struct Slot<'a> {
     pub own_hostname: Option<(Sym, Sym)>,
     /// A planned node's limits. A real node has those of its CSINode.
     pub planned_limits: Option<Vec<AttachLimit>>,
-    /// What placed pods hold of the storage, by their position in `pods`.
-    pub reservations: Vec<(usize, Reservation<'a>)>,
+    /// What placed pods hold, by their position in `pods`.
+    pub reservations: Vec<(usize, Held<'a>)>,
     /// Cached until the node changes: its class for admission.
     pub class: OnceCell<usize>,
     /// Cached until the node or its pods change.
@@ -80,8 +89,9 @@ impl<'a> Slot<'a> {
     }
 
     /// Allocatable minus the requests of the pods.
-    pub fn free(&self) -> Resources {
+    pub fn free(&self, cluster: &ClusterState) -> Resources {
         let mut free = (*self.node.allocatable).clone();
+        add_unlisted_room(&mut free, cluster, &self.node);
         for pod in self.pods.iter() {
             free -= &pod.shape.requests;
         }
@@ -89,7 +99,7 @@ impl<'a> Slot<'a> {
     }
 
     #[inline]
-    pub fn insert(&mut self, at: usize, pod: Arc<Pod>, reservations: Vec<Reservation<'a>>) {
+    pub fn insert(&mut self, at: usize, pod: Arc<Pod>, reservations: Vec<Held<'a>>) {
         self.volumes += pod.volume_count();
         self.pods.to_mut().insert(at, pod);
         for (position, _) in &mut self.reservations {
@@ -102,7 +112,7 @@ impl<'a> Slot<'a> {
     }
 
     #[inline]
-    pub fn remove(&mut self, at: usize) -> (Arc<Pod>, Vec<Reservation<'a>>) {
+    pub fn remove(&mut self, at: usize) -> (Arc<Pod>, Vec<Held<'a>>) {
         let pod = self.pods.to_mut().remove(at);
         self.volumes -= pod.volume_count();
         self.attached.take();

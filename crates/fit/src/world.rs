@@ -1,5 +1,6 @@
 //! Trial placements over the cluster, with undo.
 
+mod devices;
 mod label_keys;
 mod probe;
 
@@ -10,9 +11,13 @@ use windlass_model::{AttachLimit, ClaimRef, ClusterState, Node, Pod, Pvc, Resour
 use crate::{
     NodeId,
     counters::{Counters, Step},
-    filters::volumes::{Storage, reservations::Reservation},
-    slot::Slot,
+    filters::{
+        devices::{DeviceState, add_unlisted_room, wants_devices},
+        volumes::Storage,
+    },
+    slot::{Held, Slot},
 };
+pub use devices::DeviceClaim;
 use probe::Probes;
 pub use probe::Prospects;
 
@@ -30,6 +35,7 @@ pub struct World<'a> {
     free: Vec<Resources>,
     counters: Counters<'a>,
     storage: Storage<'a>,
+    devices: DeviceState<'a>,
     probes: Probes<'a>,
     log: Vec<Undo<'a>>,
     /// The hostname label of each added node, kept through rollbacks.
@@ -46,7 +52,7 @@ enum Undo<'a> {
     ReplaceNode(NodeId, Arc<Node>, Option<Vec<AttachLimit>>),
     RemoveNode(NodeId),
     Place(NodeId),
-    Unplace { node: NodeId, at: usize, pod: Arc<Pod>, held: Vec<Reservation<'a>> },
+    Unplace { node: NodeId, at: usize, pod: Arc<Pod>, held: Vec<Held<'a>> },
 }
 
 impl<'a> World<'a> {
@@ -59,6 +65,7 @@ impl<'a> World<'a> {
             free: Vec::with_capacity(cluster.nodes.len()),
             counters: Counters::new(cluster),
             storage: Storage::new(cluster),
+            devices: DeviceState::new(cluster),
             probes: Probes::default(),
             log: Vec::new(),
             hostnames: Vec::new(),
@@ -73,6 +80,7 @@ impl<'a> World<'a> {
     fn load(&mut self, node: &'a Arc<Node>, priority_cutoff: i32) {
         let mut slot = Slot::new(Cow::Borrowed(node));
         let mut free = (*node.allocatable).clone();
+        add_unlisted_room(&mut free, self.cluster, node);
         let hosted = self.cluster.hosted_on(&node.name);
         slot.volumes = hosted.map_or(0, |it| it.volumes);
         match hosted {
@@ -81,7 +89,7 @@ impl<'a> World<'a> {
                 let counts =
                     |pod: &&Arc<Pod>| pod.shape.priority.is_none_or(|it| it >= priority_cutoff);
                 slot.pods = hosted.pods.iter().filter(counts).cloned().collect();
-                free = slot.free();
+                free = slot.free(self.cluster);
                 for pod in slot.pods.iter() {
                     self.counters.count_pod(pod, NodeId::new(self.slots.len()), &slot, Step::In);
                 }
@@ -99,7 +107,7 @@ impl<'a> World<'a> {
     /// The work done so far, in steps of about one verdict. Unlike time, it is the same in every
     /// run.
     pub fn effort(&self) -> u64 {
-        self.effort + self.counters.visits()
+        self.effort + self.counters.visits() + self.devices.effort.get()
     }
 
     /// Counts work that was done outside the world.
@@ -156,7 +164,7 @@ impl<'a> World<'a> {
         let id = NodeId::new(self.slots.len());
         slot.planned_limits = Some(limits.to_vec());
         slot.pods = Cow::Owned(Vec::with_capacity(USUAL_PODS));
-        self.free.push(slot.free());
+        self.free.push(slot.free(self.cluster));
         self.slots.push(slot);
         self.count_node(id, Step::In);
         self.record(Undo::AddNode);
@@ -182,11 +190,17 @@ impl<'a> World<'a> {
     }
 
     /// Puts a pod on a node without checking that it fits. `pod.node` is ignored, and one `Arc`
-    /// may be placed many times. It takes the free volumes and pins the waiting claims that the
-    /// scheduler would.
+    /// may be placed many times. It takes the free volumes and devices, and pins the waiting
+    /// claims, that the scheduler would.
     pub fn place(&mut self, pod: &Arc<Pod>, node: NodeId) {
         let slot = &self.slots[node.index()];
-        let held = self.storage.reserve(pod, node, slot);
+        let mut held = Vec::new();
+        if !pod.claims.is_empty() {
+            held.extend(self.storage.reserve(pod, node, slot).into_iter().map(Held::Volume));
+        }
+        if wants_devices(self.cluster, &pod.shape) {
+            held.extend(self.devices.reserve(pod, node, slot).into_iter().map(Held::Devices));
+        }
         self.insert(node, slot.pods.len(), pod.clone(), held);
         self.record(Undo::Place(node));
     }
@@ -244,33 +258,32 @@ impl<'a> World<'a> {
         slot.planned_limits = limits;
         slot.class.take();
         slot.attached.take();
-        self.free[id.index()] = slot.free();
+        self.free[id.index()] = slot.free(self.cluster);
         self.count_node(id, Step::In);
     }
 
-    fn insert(&mut self, id: NodeId, at: usize, pod: Arc<Pod>, held: Vec<Reservation<'a>>) {
+    fn insert(&mut self, id: NodeId, at: usize, pod: Arc<Pod>, held: Vec<Held<'a>>) {
         self.free[id.index()] -= &pod.shape.requests;
         self.count_pod(id, &pod, &held, Step::In);
         self.slots[id.index()].insert(at, pod, held);
     }
 
-    fn remove(&mut self, id: NodeId, at: usize) -> (Arc<Pod>, Vec<Reservation<'a>>) {
+    fn remove(&mut self, id: NodeId, at: usize) -> (Arc<Pod>, Vec<Held<'a>>) {
         let (pod, held) = self.slots[id.index()].remove(at);
         self.free[id.index()] += &pod.shape.requests;
         self.count_pod(id, &pod, &held, Step::Out);
         (pod, held)
     }
 
-    fn count_pod(&mut self, id: NodeId, pod: &Pod, held: &[Reservation<'a>], step: Step) {
+    fn count_pod(&mut self, id: NodeId, pod: &Pod, held: &[Held<'a>], step: Step) {
         let slot = &self.slots[id.index()];
         if slot.removed {
             return;
         }
         self.counters.count_pod(pod, id, slot, step);
         self.storage.count_pod(pod, step);
-        for reservation in held {
-            self.storage.reservations.count(reservation, step);
-        }
+        self.devices.count_pod(pod, slot, step);
+        held.iter().for_each(|it| count_held(&mut self.storage, &mut self.devices, it, step));
     }
 
     fn count_node(&mut self, id: NodeId, step: Step) {
@@ -282,9 +295,22 @@ impl<'a> World<'a> {
         for pod in slot.pods.iter() {
             self.counters.count_pod(pod, id, slot, step);
             self.storage.count_pod(pod, step);
+            self.devices.count_pod(pod, slot, step);
         }
-        for (_, reservation) in &slot.reservations {
-            self.storage.reservations.count(reservation, step);
+        for (_, held) in &slot.reservations {
+            count_held(&mut self.storage, &mut self.devices, held, step);
         }
+    }
+}
+
+fn count_held<'a>(
+    storage: &mut Storage<'a>,
+    devices: &mut DeviceState<'a>,
+    held: &Held<'a>,
+    step: Step,
+) {
+    match held {
+        Held::Volume(reservation) => storage.reservations.count(reservation, step),
+        Held::Devices(hold) => devices.count(hold, step),
     }
 }

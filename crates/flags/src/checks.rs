@@ -7,11 +7,11 @@ use windlass_model::GoDuration;
 use crate::{
     FlagError, Flags,
     kinds::boolean,
-    table::{Section, UNAVAILABLE, UNSAFE_TO_IGNORE},
+    table::{Section, UNAVAILABLE},
 };
 
 pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
-    let rules = [lease_timings, one_kind_of_grace, schedulers, unique_groups, unsupported];
+    let rules = [lease_timings, one_kind_of_grace, schedulers, unique_groups];
     rules.iter().try_for_each(|rule| rule(flags)).map_err(FlagError::Refused)?;
 
     if let (Some(count), None) =
@@ -29,8 +29,7 @@ pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     http.max_startup_time =
         http.max_startup_time.max(http.max_inactivity).max(http.max_failing_time);
 
-    let ignored = asked_for(flags, &UNSAFE_TO_IGNORE).chain(asked_for(flags, &UNAVAILABLE));
-    let warnings: Vec<_> = ignored
+    let warnings: Vec<_> = asked_for(flags, &UNAVAILABLE)
         .map(|name| format!("--{name} is ignored: it is not available in this release"))
         .chain(thresholds_over_one(flags))
         .collect();
@@ -97,16 +96,6 @@ fn unique_groups(flags: &Flags) -> Result<(), String> {
     match disputed {
         Some(group) => Err(format!("--nodes gives {:?} two different sets of limits", group.name)),
         None => Ok(()),
-    }
-}
-
-fn unsupported(flags: &Flags) -> Result<(), String> {
-    match asked_for(flags, &UNSAFE_TO_IGNORE).next() {
-        Some(name) if !flags.allow_unsupported => Err(format!(
-            "--{name} is not available in this release, and running without it could overspend \
-             or misplace pods: remove it, or add --allow-unsupported-flags to start anyway"
-        )),
-        _ => Ok(()),
     }
 }
 

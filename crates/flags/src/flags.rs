@@ -22,7 +22,6 @@ pub struct Flags {
     /// What the operator should hear once at start-up, a sentence each.
     pub warnings: Vec<String>,
     pub(crate) engine: Settings,
-    pub(crate) allow_unsupported: bool,
     pub(crate) max_empty_bulk_delete: Option<u32>,
     /// The flags on the command line with their values, in order.
     given: Vec<(&'static str, String)>,
@@ -57,6 +56,7 @@ pub struct GrpcExpanderFlags {
 pub struct ApiFlags {
     pub kubeconfig: Option<PathBuf>,
     pub server: Option<String>,
+    pub scheduler_config: Option<PathBuf>,
     /// Negative is no limit.
     pub qps: f64,
     pub burst: u32,
@@ -172,7 +172,6 @@ impl Default for Flags {
             logs: LogFlags::default(),
             warnings: Vec::new(),
             engine: Settings::default(),
-            allow_unsupported: false,
             max_empty_bulk_delete: None,
             given: Vec::new(),
         };

@@ -61,6 +61,7 @@ pub(crate) const LIMIT: Kind<Option<Duration>> =
     scalar!("DURATION", |text| duration(text).map(|limit| (!limit.is_zero()).then_some(limit)));
 pub(crate) const PERIOD: Kind<Duration> = scalar!("DURATION", period);
 pub(crate) const TEXT: Kind<String> = scalar!("TEXT", word);
+pub(crate) const WORD: Kind<Sym> = scalar!("NAME", word);
 pub(crate) const PROVIDER: Kind<String> = scalar!("NAME", word);
 pub(crate) const CLUSTER: Kind<Option<Sym>> = scalar!("NAME", optional);
 pub(crate) const NAME: Kind<Option<String>> = scalar!("NAME", optional);

@@ -31,7 +31,7 @@ mod inert;
 mod process;
 mod scaling;
 
-pub(crate) use inert::{UNAVAILABLE, UNSAFE_TO_IGNORE};
+pub(crate) use inert::UNAVAILABLE;
 
 pub struct Flag {
     pub name: &'static str,
@@ -53,6 +53,7 @@ pub static SECTIONS: [&Section; 17] = [
     &process::CLOUD,
     &process::KUBERNETES,
     &scaling::SCALE_UP,
+    &scaling::BATCH,
     &scaling::LIMITS,
     &scaling::BALANCING,
     &scaling::SCALE_DOWN,
@@ -64,14 +65,15 @@ pub static SECTIONS: [&Section; 17] = [
     &process::MONITORING,
     &process::GENERAL,
     &process::OLD_NAMES,
-    &UNSAFE_TO_IGNORE,
     &UNAVAILABLE,
     &inert::NO_EFFECT,
 ];
 
 /// Whether a flag bears on what is decided, and not on what is connected to or reported.
 pub(crate) fn shapes_decisions(name: &str) -> bool {
-    use scaling::{BALANCING, DRAIN, HEALTH, LIFECYCLE, LIMITS, REPLACEMENT, SCALE_DOWN, SCALE_UP};
+    use scaling::{
+        BALANCING, BATCH, DRAIN, HEALTH, LIFECYCLE, LIMITS, REPLACEMENT, SCALE_DOWN, SCALE_UP,
+    };
     const ELSEWHERE: [&str; 6] = [
         "cloud-provider",
         "cluster-name",
@@ -80,8 +82,17 @@ pub(crate) fn shapes_decisions(name: &str) -> bool {
         "ignore-taint",
         "max-empty-bulk-delete",
     ];
-    let sections =
-        [&SCALE_UP, &LIMITS, &BALANCING, &SCALE_DOWN, &REPLACEMENT, &LIFECYCLE, &DRAIN, &HEALTH];
+    let sections = [
+        &SCALE_UP,
+        &BATCH,
+        &LIMITS,
+        &BALANCING,
+        &SCALE_DOWN,
+        &REPLACEMENT,
+        &LIFECYCLE,
+        &DRAIN,
+        &HEALTH,
+    ];
     ELSEWHERE.contains(&name)
         || sections.iter().flat_map(|it| it.flags).any(|flag| flag.name == name)
 }

@@ -84,12 +84,7 @@ fn no_two_flags_share_a_name_or_a_setting() {
         let given = flags(&format!("--leader-elect=false --{}={value}", flag.name));
         let (cloud, api, http, logs) = (&given.cloud, &given.api, &given.http, &given.logs);
         let outcome = format!("{:?}", (given.settings(), cloud, api, &given.election, http, logs));
-        // The one flag that only changes how other flags are judged leaves all of these alone.
-        assert!(
-            flag.name == "allow-unsupported-flags" || outcomes.insert(outcome),
-            "{}",
-            flag.name
-        );
+        assert!(outcomes.insert(outcome), "{}", flag.name);
     }
 }
 
@@ -337,18 +332,21 @@ fn start_up_is_given_at_least_as_long_as_a_running_loop() {
 }
 
 #[test]
-fn a_missing_feature_that_guards_spending_refuses_start_up_unless_overridden() {
-    for line in
-        ["--capacity-quotas-enabled", "--enable-provisioning-requests", "--scheduler-config-file=s"]
-    {
-        refused(line, "--allow-unsupported-flags");
-        assert_eq!(flags(&format!("{line} --allow-unsupported-flags")).warnings.len(), 1);
-    }
-    assert_eq!(flags("--capacity-quotas-enabled=false --scheduler-config-file=").warnings, [""; 0]);
+fn the_flags_for_batch_work_start_without_a_warning() {
+    let given = flags(
+        "--capacity-quotas-enabled --enable-provisioning-requests --scheduler-config-file=s \
+         --enable-dynamic-resource-allocation --check-capacity-batch-processing \
+         --check-capacity-processor-instance=second --allow-unsupported-flags",
+    );
+    assert_eq!(given.warnings, [""; 0]);
+    let planner = given.settings().planner;
+    assert!(planner.capacity_quotas && planner.requests.enabled);
+    assert_eq!(planner.requests.processor, "second");
+    assert_eq!(given.api.scheduler_config, Some("s".into()));
 }
 
 #[test]
-fn another_missing_feature_gets_one_warning() {
+fn a_missing_feature_gets_one_warning() {
     assert_eq!(
         flags("--enable-proactive-scaleup --enable-proactive-scaleup --profiling").warnings,
         ["--enable-proactive-scaleup is ignored: it is not available in this release"]

@@ -4,13 +4,11 @@
 //! Deployment and PodTemplate would cost far more than a few reads.
 
 mod reader;
-mod status;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use reader::{Admitted, Reader};
-pub use status::StatusWriter;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until, timeout},

@@ -9,19 +9,20 @@ use backon::{BackoffBuilder, Retryable};
 use http::Method;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status};
-use windlass_model::{
-    Buffer, BufferStatus, Change, Job, Kind, Node, Object, ObjectKey, Pdb, Pod, Sym,
+use windlass_engine::{
+    Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status, StatusUpdate,
 };
+use windlass_model::{Change, Job, Kind, Node, Object, ObjectKey, Pdb, Pod, Sym};
 use windlass_objects::{Decoded, Encoding};
 use windlass_plan::SurgeObstacle;
 
 use crate::{
-    BufferAccess, Config, ConnectError, Leadership, LeaseConfig,
+    Config, ConnectError, Leadership, LeaseConfig,
     api::{Api, ApiError, parse_object},
-    buffers::{Resolver, StatusWriter},
+    buffers::Resolver,
     config_map::StatusConfigMap,
     connect::{Connection, connect},
+    custom_status::StatusWriter,
     events::{Recorder, Subject},
     evict::evict,
     lease::Tenure,
@@ -31,7 +32,8 @@ use crate::{
     retry::BACKOFF,
     status::StatusPublisher,
     surge,
-    watch::{self, Follower, Health},
+    wanted::Uses,
+    watch::{Follower, Health},
 };
 
 /// Changes that may wait for the loop before the watches stop reading.
@@ -43,8 +45,7 @@ pub struct KubeCluster {
     api: Api,
     access: kube::Config,
     minor_version: Option<u32>,
-    namespace: String,
-    watch_priorities: bool,
+    config: Config,
     health: Arc<Health>,
     tenure: Arc<Tenure>,
     /// For the calls that the loop waits for. Events and the status have another.
@@ -52,15 +53,14 @@ pub struct KubeCluster {
     steered: steering::SteeredNodes,
     recorder: Recorder,
     status: Option<StatusPublisher>,
-    buffers: Option<(BufferAccess, StatusWriter)>,
+    custom_statuses: StatusWriter,
 }
 
 impl KubeCluster {
     /// Reaches the API server and checks that every required kind may be listed. Writes nothing.
     pub async fn connect(config: Config) -> Result<Self, ConnectError> {
         let Connection { access, api, minor_version } = connect(&config).await?;
-        let Config { namespace, qps, burst, status_config_map, watch_priorities, buffers, .. } =
-            config;
+        let Config { namespace, qps, burst, status_config_map, .. } = config.clone();
         let tenure = Arc::<Tenure>::default();
         let reports = Arc::new(Limiter::new(qps, burst));
         let status = status_config_map.map(|name| {
@@ -68,18 +68,16 @@ impl KubeCluster {
             let map = StatusConfigMap::new(&api, limiter, tenure.clone(), &namespace, name);
             StatusPublisher::new(map, reports.clone(), tenure.clone())
         });
-        let writer = || StatusWriter::start(api.clone(), reports.clone(), tenure.clone());
         Ok(Self {
-            buffers: buffers.map(|access| (access, writer())),
-            recorder: Recorder::start(api.clone(), reports, namespace.clone()),
+            custom_statuses: StatusWriter::start(api.clone(), reports.clone(), tenure.clone()),
+            recorder: Recorder::start(api.clone(), reports, namespace),
             limiter: Limiter::new(qps, burst),
             health: Arc::default(),
             steered: Default::default(),
             api,
             access,
             minor_version,
-            namespace,
-            watch_priorities,
+            config,
             tenure,
             status,
         })
@@ -93,9 +91,13 @@ impl KubeCluster {
     /// Waits as a standby until the Lease is ours. Cancel-safe.
     pub async fn acquire_lease(&self, config: LeaseConfig) -> Leadership {
         let (name, message) = (config.name.clone(), format!("{} became leader", config.identity));
-        let (leadership, uid) =
-            Leadership::acquire(self.access.clone(), &self.namespace, config, self.tenure.clone())
-                .await;
+        let (leadership, uid) = Leadership::acquire(
+            self.access.clone(),
+            &self.config.namespace,
+            config,
+            self.tenure.clone(),
+        )
+        .await;
         self.recorder.record(Subject::Lease { name, uid }, "LeaderElection", false, &message);
         leadership
     }
@@ -119,14 +121,20 @@ impl KubeCluster {
         self.recorder.flush().await;
     }
 
-    /// Hands `each` every object at a path such as [`crate::api_path`] gives, whole. Only one page
-    /// of them is in memory at a time.
+    /// Hands `each` every object that windlass follows of a kind, whole. Only one page of them is
+    /// in memory at a time.
     pub async fn list_json(
         &self,
-        api_path: &str,
-        each: impl FnMut(Value),
+        kind: Kind,
+        mut each: impl FnMut(Value),
     ) -> Result<(), ClusterError> {
-        Ok(list_json(&self.api, api_path, each).await?)
+        for path in paths::api_paths(kind, &self.config.namespace) {
+            match list_json(&self.api, &path, &mut each).await {
+                Err(error) if error.code() == Some(404) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        Err(ClusterError::NotFound)
     }
 
     /// The whole object, if there is one.
@@ -228,20 +236,21 @@ fn missing_or_failed(error: ApiError) -> ClusterError {
 impl Cluster for KubeCluster {
     fn watch(&self) -> mpsc::Receiver<Change> {
         let (sender, receiver) = mpsc::channel(CHANGE_QUEUE);
+        let uses = Arc::<Uses>::default();
         for kind in Kind::ALL {
             let (mut changes, health) = (sender.clone(), self.health.clone());
-            if let (Kind::Buffer, Some((access, _))) = (kind, &self.buffers) {
-                changes = Resolver::start(&self.api, *access, changes);
+            if let (Kind::Buffer, Some(access)) = (kind, self.config.buffers) {
+                changes = Resolver::start(&self.api, access, changes);
             }
-            if (kind == Kind::PriorityConfig && !self.watch_priorities)
-                || (kind == Kind::Buffer && self.buffers.is_none())
-            {
-                tokio::spawn(watch::skip(kind, changes, health));
-            } else {
-                tokio::spawn(
-                    Follower::new(&self.api, kind, &self.namespace, changes, health).run(),
-                );
-            }
+            let follower = Follower::new(
+                &self.api,
+                kind,
+                &self.config.namespace,
+                changes,
+                health,
+                uses.clone(),
+            );
+            tokio::spawn(follower.run(self.config.wants(kind)));
         }
         if let Some(status) = &self.status {
             status.start();
@@ -378,9 +387,7 @@ impl Cluster for KubeCluster {
         }
     }
 
-    fn publish_buffer(&self, buffer: &Arc<Buffer>, status: BufferStatus) {
-        if let Some((_, writer)) = &self.buffers {
-            writer.publish(buffer, status);
-        }
+    fn publish_status(&self, update: StatusUpdate) {
+        self.custom_statuses.publish(update);
     }
 }

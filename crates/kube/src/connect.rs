@@ -42,6 +42,8 @@ pub struct Config {
     pub watch_priorities: bool,
     /// `None` leaves CapacityBuffers alone.
     pub buffers: Option<BufferAccess>,
+    pub provisioning_requests: bool,
+    pub capacity_quotas: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

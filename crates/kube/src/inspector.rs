@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::{Value, json};
 use windlass_cloud::{Access, Permission};
 use windlass_engine::ClusterError;
-use windlass_model::Timestamp;
+use windlass_model::{ClusterState, Kind, OrderedSet, Timestamp};
 
 use self::rules::Rule;
 use crate::{Config, ConnectError, api::Api, connect::reach, paths};
@@ -44,6 +44,29 @@ impl Inspector {
 
     pub async fn steering_permissions(&self) -> Vec<Permission> {
         join_all(rules::for_steering().iter().map(|rule| self.review(rule))).await
+    }
+
+    /// For the kinds that the cluster's pods show it to use.
+    pub async fn batch_permissions(&self, cluster: &ClusterState) -> Vec<Permission> {
+        let mut kinds = OrderedSet::from_iter(
+            cluster.pods().filter_map(|it| Some(it.shape.pod_group.as_ref()?.kind)),
+        );
+        if !cluster.devices.slices.is_empty()
+            || cluster.pods().any(|it| !it.shape.resource_claims.is_empty())
+        {
+            kinds.extend([Kind::ResourceSlice, Kind::DeviceClass, Kind::ResourceClaim]);
+            // Only these plan for pods that do not exist.
+            let has_templates = self.config.provisioning_requests || self.config.buffers.is_some();
+            kinds.extend(has_templates.then_some(Kind::ClaimTemplate));
+            let rules = paths::collections(Kind::DeviceTaintRule, None).map(|path| async move {
+                self.api.get(path.trim_end_matches("/devicetaintrules")).await.unwrap_or_default()
+            });
+            let is_served =
+                join_all(rules).await.iter().any(|it| it.to_string().contains("devicetaintrules"));
+            kinds.extend(is_served.then_some(Kind::DeviceTaintRule));
+        }
+        join_all(rules::for_kinds(&Vec::from_iter(kinds)).iter().map(|rule| self.review(rule)))
+            .await
     }
 
     pub async fn surge_permissions(&self) -> Vec<Permission> {

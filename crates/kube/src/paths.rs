@@ -1,86 +1,84 @@
 //! Where things are in the API.
 
 use windlass_model::{Kind, ObjectKey, Pod};
+use windlass_objects::api_versions;
 
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
-/// Newest first. The CRD of Cluster Autoscaler 1.34 has only the second.
-pub const BUFFER_VERSIONS: [&str; 2] =
-    ["/apis/autoscaling.x-k8s.io/v1beta1", "/apis/autoscaling.x-k8s.io/v1alpha1"];
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// The path that lists what windlass follows of a kind, with a field selector if that is not all
-/// of it. `namespace` is the autoscaler's own.
-pub fn api_path(kind: Kind, namespace: &str) -> String {
+/// The paths that list what windlass follows of a kind, with a field selector if that is not all
+/// of it. There is one for each API version, the newest first. `namespace` is the autoscaler's own.
+pub fn api_paths(kind: Kind, namespace: &str) -> Vec<String> {
     match kind {
-        Kind::Pod => selecting(&collection(kind, None), UNFINISHED),
+        Kind::Pod => vec![selecting(&collection(kind, None), UNFINISHED)],
         Kind::PriorityConfig => {
-            selecting(&config_maps(namespace), &format!("metadata.name={PRIORITY_CONFIG_MAP}"))
+            vec![selecting(
+                &config_maps(namespace),
+                &format!("metadata.name={PRIORITY_CONFIG_MAP}"),
+            )]
         }
-        _ => collection(kind, None),
+        _ => collections(kind, None).collect(),
     }
-}
-
-/// Where to look if a kind is not found at its [`api_path`].
-pub fn older_path(kind: Kind) -> Option<String> {
-    (kind == Kind::Buffer).then(|| format!("{}/{}", BUFFER_VERSIONS[1], resource(kind)))
 }
 
 /// Whether windlass runs without a kind that it may not read, as under older RBAC rules.
 pub fn is_optional(kind: Kind) -> bool {
-    matches!(
-        kind,
-        Kind::CsiDriver
-            | Kind::StorageCapacity
-            | Kind::Attachment
-            | Kind::PriorityConfig
-            | Kind::Buffer
-    )
-}
-
-fn group_and_resource(kind: Kind) -> (&'static str, &'static str) {
-    const CORE: &str = "/api/v1";
-    const APPS: &str = "/apis/apps/v1";
-    const STORAGE: &str = "/apis/storage.k8s.io/v1";
-    match kind {
-        Kind::Node => (CORE, "nodes"),
-        Kind::Pod => (CORE, "pods"),
-        Kind::ReplicaSet => (APPS, "replicasets"),
-        Kind::ReplicationController => (CORE, "replicationcontrollers"),
-        Kind::StatefulSet => (APPS, "statefulsets"),
-        Kind::Job => ("/apis/batch/v1", "jobs"),
-        Kind::DaemonSet => (APPS, "daemonsets"),
-        Kind::Pdb => ("/apis/policy/v1", "poddisruptionbudgets"),
-        Kind::Namespace => (CORE, "namespaces"),
-        Kind::Pvc => (CORE, "persistentvolumeclaims"),
-        Kind::Volume => (CORE, "persistentvolumes"),
-        Kind::StorageClass => (STORAGE, "storageclasses"),
-        Kind::CsiNode => (STORAGE, "csinodes"),
-        Kind::CsiDriver => (STORAGE, "csidrivers"),
-        Kind::StorageCapacity => (STORAGE, "csistoragecapacities"),
-        Kind::Attachment => (STORAGE, "volumeattachments"),
-        Kind::PriorityConfig => (CORE, "configmaps"),
-        Kind::Buffer => (BUFFER_VERSIONS[0], "capacitybuffers"),
-    }
+    kind >= Kind::CsiDriver
 }
 
 /// A kind's name in RBAC rules.
 pub fn resource(kind: Kind) -> &'static str {
-    group_and_resource(kind).1
+    match kind {
+        Kind::Node => "nodes",
+        Kind::Pod => "pods",
+        Kind::ReplicaSet => "replicasets",
+        Kind::ReplicationController => "replicationcontrollers",
+        Kind::StatefulSet => "statefulsets",
+        Kind::Job => "jobs",
+        Kind::DaemonSet => "daemonsets",
+        Kind::Pdb => "poddisruptionbudgets",
+        Kind::Namespace => "namespaces",
+        Kind::Pvc => "persistentvolumeclaims",
+        Kind::Volume => "persistentvolumes",
+        Kind::StorageClass => "storageclasses",
+        Kind::CsiNode => "csinodes",
+        Kind::CsiDriver => "csidrivers",
+        Kind::StorageCapacity => "csistoragecapacities",
+        Kind::Attachment => "volumeattachments",
+        Kind::PriorityConfig => "configmaps",
+        Kind::Buffer => "capacitybuffers",
+        Kind::ResourceSlice => "resourceslices",
+        Kind::DeviceClass => "deviceclasses",
+        Kind::DeviceTaintRule => "devicetaintrules",
+        Kind::ResourceClaim => "resourceclaims",
+        Kind::ClaimTemplate => "resourceclaimtemplates",
+        Kind::PodGroup | Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup => "podgroups",
+        Kind::Workload => "workloads",
+        Kind::PodTemplate => "podtemplates",
+        Kind::ProvisioningRequest => "provisioningrequests",
+        Kind::CapacityQuota => "capacityquotas",
+    }
 }
 
 /// A kind's API group in RBAC rules.
 pub fn api_group(kind: Kind) -> &'static str {
-    let group = group_and_resource(kind).0.strip_prefix("/apis/");
-    group.and_then(|group| group.split('/').next()).unwrap_or_default()
+    api_versions(kind)[0].split_once('/').map_or("", |(group, _)| group)
 }
 
-/// All objects of a kind, in one namespace or in the whole cluster.
+/// All objects of a kind, in one namespace or in the whole cluster, in each API version.
+pub fn collections(kind: Kind, namespace: Option<&str>) -> impl Iterator<Item = String> {
+    api_versions(kind).into_iter().map(move |version| {
+        let base = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+        match namespace {
+            Some(namespace) => namespaced(&base, namespace, resource(kind)),
+            None => format!("{base}/{}", resource(kind)),
+        }
+    })
+}
+
+/// The same in the newest version.
 pub fn collection(kind: Kind, namespace: Option<&str>) -> String {
-    let (group, resource) = group_and_resource(kind);
-    match namespace {
-        Some(namespace) => namespaced(group, namespace, resource),
-        None => format!("{group}/{resource}"),
-    }
+    collections(kind, namespace).next().unwrap_or_default()
 }
 
 pub fn pod_template(namespace: &str, name: &str) -> String {

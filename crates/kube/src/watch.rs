@@ -18,6 +18,7 @@ use crate::{
     list::{Freshness, list},
     paths,
     retry::BACKOFF,
+    wanted::{Uses, Wanted},
 };
 
 /// The server is asked to end each watch after this many seconds. That it does so is the only
@@ -45,9 +46,9 @@ enum Step {
 pub struct Follower {
     api: Api,
     kind: Kind,
-    path: String,
-    /// In another API version, which is tried when `path` is not found.
-    other_path: Option<String>,
+    /// One for each API version. The first is in use, and the next is tried when it is not found.
+    paths: Vec<String>,
+    uses: Arc<Uses>,
     changes: mpsc::Sender<Change>,
     health: Arc<Health>,
     /// Of the latest list or event. Empty until the first list.
@@ -62,13 +63,6 @@ pub struct Follower {
     objects_logged: HashSet<ObjectKey>,
 }
 
-/// Stands in for the follower of a kind that is not wanted.
-pub async fn skip(kind: Kind, changes: mpsc::Sender<Change>, health: Arc<Health>) {
-    const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
-    health.current_for(kind, CENTURY);
-    let _ = changes.send(Change::Replace(kind, Vec::new())).await;
-}
-
 impl Follower {
     pub fn new(
         api: &Api,
@@ -76,12 +70,13 @@ impl Follower {
         namespace: &str,
         changes: mpsc::Sender<Change>,
         health: Arc<Health>,
+        uses: Arc<Uses>,
     ) -> Self {
         Self {
             api: api.with_patience(PATIENCE),
             kind,
-            path: paths::api_path(kind, namespace),
-            other_path: paths::older_path(kind),
+            paths: paths::api_paths(kind, namespace),
+            uses,
             changes,
             health,
             version: String::new(),
@@ -95,16 +90,23 @@ impl Follower {
     }
 
     /// Runs until nobody receives the changes.
-    pub async fn run(mut self) {
+    pub async fn run(mut self, wanted: Wanted) {
         let changes = self.changes.clone();
         tokio::select! {
             () = changes.closed() => {}
-            () = self.follow() => {}
+            () = self.follow(wanted) => {}
         }
         self.health.stale(self.kind);
     }
 
-    async fn follow(&mut self) {
+    async fn follow(&mut self, wanted: Wanted) {
+        if wanted != Wanted::Always {
+            const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+            self.health.current_for(self.kind, CENTURY);
+            self.send(Change::Replace(self.kind, Vec::new())).await;
+            self.uses.clone().wait_for(self.kind).await;
+            self.health.stale(self.kind);
+        }
         let mut step = Step::List;
         loop {
             let outcome = match step {
@@ -120,23 +122,23 @@ impl Follower {
     }
 
     async fn list_any_version(&mut self) -> Result<Step, ApiError> {
-        let outcome = self.list().await;
-        match &mut self.other_path {
-            Some(other) if outcome.as_ref().is_err_and(|error| error.code() == Some(404)) => {
-                std::mem::swap(other, &mut self.path);
-                self.list().await
+        let mut outcome = self.list().await;
+        for _ in 1..self.paths.len() {
+            if outcome.as_ref().is_err_and(|error| error.code() == Some(404)) {
+                self.paths.rotate_left(1);
+                outcome = self.list().await;
             }
-            _ => outcome,
         }
+        outcome
     }
 
     async fn list(&mut self) -> Result<Step, ApiError> {
         // A cache may be behind what we have already seen, so only the first list may use one.
         let freshness = if self.version.is_empty() { Freshness::Cached } else { Freshness::Latest };
-        let (api, kind, path) = (self.api.clone(), self.kind, self.path.clone());
+        let (api, kind, path) = (self.api.clone(), self.kind, self.paths[0].clone());
         let mut objects = Vec::new();
         let version = list(&api, kind, &path, freshness, |item| {
-            self.log_problem(&item);
+            self.look_at(&item);
             objects.extend(item.object);
         })
         .await?;
@@ -155,7 +157,7 @@ impl Follower {
             ("resourceVersion", &self.version),
             ("timeoutSeconds", &seconds.to_string()),
         ];
-        let path = paths::with_query(&self.path, &query);
+        let path = paths::with_query(&self.paths[0], &query);
         let began = Instant::now();
         let due = began + Duration::from_secs(seconds);
         let mut reply = self.api.open(&path, Encoding::preferred_for(self.kind)).await?;
@@ -196,7 +198,7 @@ impl Follower {
     /// A server whose storage was restored from a backup accepts a watch from a version that it
     /// has not reached, and then says nothing.
     async fn resume(&mut self) -> Result<Step, ApiError> {
-        let page = self.api.get(&paths::with_query(&self.path, &[("limit", "1")])).await?;
+        let page = self.api.get(&paths::with_query(&self.paths[0], &[("limit", "1")])).await?;
         let theirs = page["metadata"]["resourceVersion"].as_str().unwrap_or_default();
         Ok(match (theirs.parse::<u64>(), self.version.parse::<u64>()) {
             (Ok(theirs), Ok(ours)) if theirs < ours => Step::List,
@@ -212,7 +214,7 @@ impl Follower {
                 (item.resource_version, Some(Change::Delete(self.kind, item.key)))
             }
             WatchEvent::Put(item) => {
-                self.log_problem(&item);
+                self.look_at(&item);
                 let change = item.object.map_or(Change::Delete(self.kind, item.key), Change::Put);
                 (item.resource_version, Some(change))
             }
@@ -267,10 +269,18 @@ impl Follower {
         if !std::mem::replace(&mut self.given_up, true) {
             let resource = paths::resource(self.kind);
             let fix = match (self.kind, error.code()) {
-                (Kind::Buffer, Some(404)) => "install their CustomResourceDefinition",
+                (Kind::Buffer | Kind::ProvisioningRequest | Kind::CapacityQuota, Some(404)) => {
+                    "install their CustomResourceDefinition"
+                }
                 _ => "grant list and watch",
             };
-            tracing::warn!("going on without following {resource}; {fix}: {error}");
+            // Most clusters have no devices. A pod that needs one says what is missing.
+            match paths::api_group(self.kind) {
+                "resource.k8s.io" => {
+                    tracing::debug!("going on without following {resource}: {error}")
+                }
+                _ => tracing::warn!("going on without following {resource}; {fix}: {error}"),
+            }
         }
         if !matches!(failed, Step::Watch) && !std::mem::replace(&mut self.emptied, true) {
             self.send(Change::Replace(self.kind, Vec::new())).await;
@@ -285,7 +295,8 @@ impl Follower {
         let _ = self.changes.send(change).await;
     }
 
-    fn log_problem(&mut self, item: &Decoded) {
+    fn look_at(&mut self, item: &Decoded) {
+        item.object.iter().for_each(|it| self.uses.note(it));
         if let Some(problem) = &item.problem
             && self.objects_logged.len() < MOST_PROBLEMS_LOGGED
             && self.objects_logged.insert(item.key.clone())

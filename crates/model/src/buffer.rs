@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use derive_more::Display;
 
-use crate::{ObjectKey, Pod, Resource, Selector, Sym, Timestamp};
+use crate::{Condition, ObjectKey, Pod, Resource, Selector, Sym, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
@@ -22,6 +22,13 @@ pub struct Buffer {
 impl Buffer {
     /// The only provisioning strategy that the API defines.
     pub const ACTIVE: &str = "buffer.x-k8s.io/active-capacity";
+    /// A condition: the controller has worked out the pod and the count.
+    pub const READY: &str = "ReadyForProvisioning";
+    pub const LIMITED: &str = "LimitedByQuotas";
+    /// The autoscaler plans for the buffer.
+    pub const PROVISIONING: &str = "Provisioning";
+    /// All its room is free on Ready nodes. This one is windlass's own.
+    pub const AVAILABLE: &str = "RoomAvailable";
 
     /// Unless it is [`Self::ACTIVE`], the buffer is somebody else's to serve.
     pub fn strategy(&self) -> &str {
@@ -91,30 +98,11 @@ pub struct BufferStatus {
     pub template_generation: Option<i64>,
     pub replicas: Option<u32>,
     pub strategy: Option<Sym>,
-    pub conditions: Vec<BufferCondition>,
+    pub conditions: Vec<Condition>,
 }
 
 impl BufferStatus {
-    pub fn condition(&self, kind: &str) -> Option<&BufferCondition> {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct BufferCondition {
-    pub kind: Sym,
-    pub holds: bool,
-    pub reason: Sym,
-    pub message: String,
-    pub observed_generation: i64,
-}
-
-impl BufferCondition {
-    /// The controller has worked out the pod and the count.
-    pub const READY: &str = "ReadyForProvisioning";
-    pub const LIMITED: &str = "LimitedByQuotas";
-    /// The autoscaler plans for the buffer.
-    pub const PROVISIONING: &str = "Provisioning";
-    /// All its room is free on Ready nodes. This one is windlass's own.
-    pub const AVAILABLE: &str = "RoomAvailable";
 }

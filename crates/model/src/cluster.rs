@@ -1,18 +1,21 @@
 //! The cluster as last seen, kept current by changes.
 
 mod change;
+mod devices;
 mod pods;
 
 use std::{hash::Hash, sync::Arc};
 
 pub use change::{Change, Kind, Object, ObjectKey};
+pub use devices::Devices;
 pub use pods::Hosted;
 use pods::Pods;
 
 use crate::{
-    Attachment, Buffer, Controller, CsiDriver, CsiNode, DaemonSet, Namespace, Node, OrderedMap,
-    OwnerKind, Pdb, Pod, PodKey, PriorityConfig, Pvc, Resources, StorageCapacity, StorageClass,
-    Sym, Volume,
+    Attachment, Buffer, CapacityQuota, Controller, CsiDriver, CsiNode, DaemonSet, Gang, Namespace,
+    Node, OrderedMap, OrderedSet, OwnerKind, Pdb, Pod, PodGroup, PodKey, PodTemplate,
+    PriorityConfig, ProvisioningRequest, Pvc, ResourceSlice, Resources, SchedulerProfile,
+    StorageCapacity, StorageClass, Sym, Volume,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -32,9 +35,31 @@ pub struct ClusterState {
     pub attachments: OrderedMap<Sym, Attachment>,
     pub priority_config: Option<PriorityConfig>,
     pub buffers: OrderedMap<ObjectKey, Arc<Buffer>>,
+    pub devices: Devices,
+    pub pod_groups: OrderedMap<(Kind, ObjectKey), PodGroup>,
+    pub pod_templates: OrderedMap<ObjectKey, PodTemplate>,
+    pub provisioning_requests: OrderedMap<ObjectKey, Arc<ProvisioningRequest>>,
+    pub capacity_quotas: OrderedMap<Sym, Arc<CapacityQuota>>,
+    profile: SchedulerProfile,
+    /// Those that the profile ignores and that some pod has asked for.
+    ignored_resources: OrderedSet<Sym>,
 }
 
 impl ClusterState {
+    /// Every pod that is put in gets the constraints that the profile holds it to.
+    pub fn with_profile(profile: SchedulerProfile) -> Self {
+        let ignored = profile.ignored_resources.iter().filter(|it| profile.ignores(it)).cloned();
+        Self { ignored_resources: ignored.collect(), profile, ..Self::default() }
+    }
+
+    pub fn profile(&self) -> &SchedulerProfile {
+        &self.profile
+    }
+
+    pub fn ignored_resources(&self) -> &OrderedSet<Sym> {
+        &self.ignored_resources
+    }
+
     pub fn pod(&self, key: &PodKey) -> Option<&Arc<Pod>> {
         self.pods.all.get(key)
     }
@@ -88,9 +113,23 @@ impl ClusterState {
         self.pods.uncounted_failures.get(job).map_or(0, |sum| (*sum).try_into().unwrap_or(u32::MAX))
     }
 
-    /// The extended resources that some pod has from a DRA driver, in no fixed order.
-    pub fn dra_resources(&self) -> impl Iterator<Item = &Sym> {
-        self.pods.dra_resources.keys()
+    /// Whether any pod names a pod group or a ProvisioningRequest.
+    pub fn has_batch_pods(&self) -> bool {
+        self.pods.in_batches > 0
+    }
+
+    /// `None` for a pod whose pod group lets it start alone.
+    pub fn gang_of<'a>(&'a self, pod: &'a Pod) -> Option<Gang<'a>> {
+        let id = pod.shape.pod_group.as_ref()?;
+        let key = (id.kind, ObjectKey::new(&pod.key.namespace, &id.name));
+        let Some(group) = self.pod_groups.get(&key) else {
+            // Volcano makes such a group for every pod that has none.
+            let is_automatic = id.kind == Kind::VolcanoPodGroup && id.name.starts_with("podgroup-");
+            return (!is_automatic).then_some(Gang { id, min_count: None, topology_key: None });
+        };
+        let min_count = group.min_counts.iter().find(|it| it.0 == id.part).map(|it| it.1);
+        let topology_key = group.topology_key.as_ref();
+        min_count.is_none_or(|it| it > 1).then_some(Gang { id, min_count, topology_key })
     }
 
     /// Applies a change and tells whether anything differs afterwards.
@@ -111,10 +150,13 @@ impl ClusterState {
     pub fn put(&mut self, object: Object) -> bool {
         let key = object.key();
         match object {
-            Object::Pod(pod) => self.pods.put(pod),
-            Object::Node(node) => put(&mut self.nodes, key.name, node),
+            Object::Pod(pod) => self.put_pod(pod),
+            Object::Node(node) => self.put_node(node),
             Object::Controller(it) => put(&mut self.controllers, (it.kind.clone(), key), it),
-            Object::DaemonSet(set) => put(&mut self.daemon_sets, key, set),
+            Object::DaemonSet(set) => {
+                let pod = self.profile.applied_to(set.pod);
+                put(&mut self.daemon_sets, key, DaemonSet { pod, ..set })
+            }
             Object::Pdb(pdb) => put(&mut self.pdbs, key, pdb),
             Object::Namespace(namespace) => put(&mut self.namespaces, key.name, namespace),
             Object::Pvc(claim) => put(&mut self.claims, key, claim),
@@ -126,6 +168,77 @@ impl ClusterState {
             Object::Attachment(attachment) => put(&mut self.attachments, key.name, attachment),
             Object::Buffer(buffer) => put(&mut self.buffers, key, buffer),
             Object::PriorityConfig(it) => self.priority_config.replace(it.clone()) != Some(it),
+            Object::ResourceSlice(slice) => self.set_slice(&key.name, Some(slice)),
+            Object::DeviceClass(class) => {
+                let differs = put(&mut self.devices.classes, key.name, class);
+                self.devices.index_classes();
+                differs
+            }
+            Object::DeviceTaintRule(rule) => put(&mut self.devices.taint_rules, key.name, rule),
+            Object::ResourceClaim(claim) => {
+                let differs = put(&mut self.devices.claims, key.clone(), claim);
+                self.resolve_users(&key);
+                differs
+            }
+            Object::ClaimTemplate(it) => put(&mut self.devices.templates, key, it),
+            Object::PodGroup(group) => put(&mut self.pod_groups, (group.kind, key), group),
+            Object::PodTemplate(template) => put(&mut self.pod_templates, key, template),
+            Object::ProvisioningRequest(it) => put(&mut self.provisioning_requests, key, it),
+            Object::CapacityQuota(quota) => put(&mut self.capacity_quotas, key.name, quota),
+        }
+    }
+
+    fn put_node(&mut self, mut node: Arc<Node>) -> bool {
+        let pools = self.devices.pools_on(&node.name);
+        if node.pools != pools {
+            Arc::make_mut(&mut node).pools = pools;
+        }
+        put(&mut self.nodes, node.name.clone(), node)
+    }
+
+    fn set_slice(&mut self, name: &Sym, slice: Option<Arc<ResourceSlice>>) -> bool {
+        if self.devices.slices.get(name) == slice.as_ref() {
+            return false;
+        }
+        for name in self.devices.set_slice(name, slice) {
+            if let Some(node) = self.nodes.get_mut(&name) {
+                Arc::make_mut(node).pools = self.devices.pools_on(&name);
+            }
+        }
+        true
+    }
+
+    fn put_pod(&mut self, pod: Arc<Pod>) -> bool {
+        let requested = pod.shape.requests.others().iter().map(|it| &it.0);
+        self.ignored_resources.extend(requested.filter(|it| self.profile.ignores(it)).cloned());
+        let pod = self.profile.applied_to(pod);
+        if self.devices.users.is_empty() && pod.status.resource_claims.is_empty() {
+            return self.pods.put(pod);
+        }
+        let old = self.pods.all.get(&pod.key);
+        let mut others = old.map_or_else(Vec::new, |old| self.devices.note_user(old, false));
+        others.extend(self.devices.note_user(&pod, true));
+        self.resolve(others);
+        self.pods.put(self.devices.resolved(pod))
+    }
+
+    fn delete_pod(&mut self, key: &PodKey) -> bool {
+        let others = self.pods.all.get(key).map(|old| self.devices.note_user(old, false));
+        self.resolve(others.unwrap_or_default());
+        self.pods.delete(key)
+    }
+
+    /// Several pods that share a claim only name it, whatever it says.
+    fn resolve_users(&mut self, claim: &ObjectKey) {
+        let users = self.devices.users.get(claim).filter(|it| it.len() == 1);
+        self.resolve(users.cloned().unwrap_or_default());
+    }
+
+    fn resolve(&mut self, pods: Vec<PodKey>) {
+        for key in pods {
+            if let Some(pod) = self.pods.all.get(&key) {
+                self.pods.put(self.devices.resolved(pod.clone()));
+            }
         }
     }
 
@@ -133,7 +246,7 @@ impl ClusterState {
         match kind {
             Kind::Node => self.nodes.swap_remove(&key.name).is_some(),
             Kind::Pod => {
-                self.pods.delete(&PodKey { namespace: key.namespace, name: (*key.name).into() })
+                self.delete_pod(&PodKey { namespace: key.namespace, name: (*key.name).into() })
             }
             Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
                 kind.owner().and_then(|kind| self.controllers.swap_remove(&(kind, key))).is_some()
@@ -150,13 +263,33 @@ impl ClusterState {
             Kind::Attachment => self.attachments.swap_remove(&key.name).is_some(),
             Kind::Buffer => self.buffers.swap_remove(&key).is_some(),
             Kind::PriorityConfig => self.priority_config.take().is_some(),
+            Kind::ResourceSlice => self.set_slice(&key.name, None),
+            Kind::DeviceClass => {
+                let was_there = self.devices.classes.swap_remove(&key.name).is_some();
+                self.devices.index_classes();
+                was_there
+            }
+            Kind::DeviceTaintRule => self.devices.taint_rules.swap_remove(&key.name).is_some(),
+            Kind::ResourceClaim => {
+                let was_there = self.devices.claims.swap_remove(&key).is_some();
+                self.resolve_users(&key);
+                was_there
+            }
+            Kind::ClaimTemplate => self.devices.templates.swap_remove(&key).is_some(),
+            Kind::PodGroup
+            | Kind::Workload
+            | Kind::CoschedulingPodGroup
+            | Kind::VolcanoPodGroup => self.pod_groups.swap_remove(&(kind, key)).is_some(),
+            Kind::PodTemplate => self.pod_templates.swap_remove(&key).is_some(),
+            Kind::ProvisioningRequest => self.provisioning_requests.swap_remove(&key).is_some(),
+            Kind::CapacityQuota => self.capacity_quotas.swap_remove(&key.name).is_some(),
         }
     }
 
     fn clear(&mut self, kind: Kind) {
         match kind {
             Kind::Node => self.nodes.clear(),
-            Kind::Pod => self.pods = Pods::default(),
+            Kind::Pod => (self.pods, self.devices.users) = Default::default(),
             Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
                 let cleared = kind.owner();
                 self.controllers.retain(|(kind, _), _| Some(kind) != cleared.as_ref());
@@ -173,6 +306,29 @@ impl ClusterState {
             Kind::Attachment => self.attachments.clear(),
             Kind::Buffer => self.buffers.clear(),
             Kind::PriorityConfig => self.priority_config = None,
+            Kind::ResourceSlice => {
+                for name in Vec::from_iter(self.devices.slices.keys().cloned()) {
+                    self.set_slice(&name, None);
+                }
+            }
+            Kind::DeviceClass => {
+                (self.devices.classes, self.devices.extended_resources) = Default::default();
+            }
+            Kind::DeviceTaintRule => self.devices.taint_rules.clear(),
+            Kind::ResourceClaim => {
+                let claims = std::mem::take(&mut self.devices.claims);
+                claims.keys().for_each(|key| self.resolve_users(key));
+            }
+            Kind::ClaimTemplate => self.devices.templates.clear(),
+            Kind::PodGroup
+            | Kind::Workload
+            | Kind::CoschedulingPodGroup
+            | Kind::VolcanoPodGroup => {
+                self.pod_groups.retain(|key, _| key.0 != kind);
+            }
+            Kind::PodTemplate => self.pod_templates.clear(),
+            Kind::ProvisioningRequest => self.provisioning_requests.clear(),
+            Kind::CapacityQuota => self.capacity_quotas.clear(),
         }
     }
 }

@@ -112,6 +112,7 @@ pub fn node(name: &str, allocatable: &str) -> Node {
         allocatable,
         conditions: NodeConditions { ready: true, ..NodeConditions::default() },
         marks: NodeMarks::default(),
+        pools: Vec::new(),
     }
 }
 

@@ -3,8 +3,12 @@
 //! Interned values compare and hash by address, so never iterate over a hash map keyed by one
 //! where the order could reach a decision: use an `IndexMap` or sort.
 
+mod batch;
 mod buffer;
+mod capacity_quota;
 mod cluster;
+mod condition;
+mod device;
 mod duration;
 pub mod fixtures;
 mod group;
@@ -17,7 +21,9 @@ pub mod names;
 mod node;
 mod pod;
 mod price;
+mod profile;
 mod quantity;
+mod resource_claim;
 mod resources;
 mod selector;
 mod shape;
@@ -28,10 +34,15 @@ mod taint;
 mod workload;
 pub mod yaml;
 
-pub use buffer::{
-    Buffer, BufferCondition, BufferReference, BufferSource, BufferSpec, BufferStatus, Quota,
+pub use batch::{Gang, PodGroup, PodGroupRef, PodTemplate, ProvisioningRequest};
+pub use buffer::{Buffer, BufferReference, BufferSource, BufferSpec, BufferStatus, Quota};
+pub use capacity_quota::{CapacityQuota, QuotaStatus};
+pub use cluster::{Change, ClusterState, Devices, Hosted, Kind, Object, ObjectKey};
+pub use condition::Condition;
+pub use device::{
+    Attribute, Capacity, Counter, Device, DeviceClass, DeviceTaintRule, Pool, Reach, RequestPolicy,
+    ResourceSlice, Selection,
 };
-pub use cluster::{Change, ClusterState, Hosted, Kind, Object, ObjectKey};
 pub use duration::{DurationError, GoDuration, parse_duration};
 pub use group::{
     CloudError, CloudErrorKind, DeclaredTemplate, Group, GroupId, GroupLifecycle, GroupOptions,
@@ -49,7 +60,12 @@ pub use pod::{
     PodStatus, SafeToEvict, Scheduling, Surge, Termination,
 };
 pub use price::{Commitment, CommitmentUnit, Price, PriceSource, Prices};
+pub use profile::{Plugin, SchedulerProfile};
 pub use quantity::{Quantity, QuantityError};
+pub use resource_claim::{
+    AllocatedDevice, Allocation, ClaimSource, ClaimSpec, ClaimTemplate, DeviceConstraint,
+    DeviceRequest, PodClaim, ResourceClaim,
+};
 pub use resources::{Amount, Resource, Resources};
 pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};
 pub use shape::{

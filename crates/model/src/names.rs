@@ -90,3 +90,35 @@ pub const FREE_DEVICE_PREFIXES: [&str; 8] = [
 /// definition tells of: security groups for pods, and addresses for Windows pods, on EKS.
 pub const NETWORK_RESOURCES: [&str; 2] =
     ["vpc.amazonaws.com/pod-eni", "vpc.amazonaws.com/PrivateIPv4Address"];
+
+/// Before the name of a DeviceClass, this makes an extended resource of it.
+pub const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
+fn has_word(name: &str, words: &[&str]) -> bool {
+    name.split(['.', '-']).any(|word| words.contains(&word))
+}
+
+/// Whether a DRA driver or a DeviceClass is one for GPUs, by its name, as in `gpu.nvidia.com`.
+pub fn is_gpu_driver(name: &str) -> bool {
+    has_word(name, &["gpu", "gpus", "mig", "gaudi"])
+}
+
+/// Whether a DRA driver's devices add nothing to a machine's price, by its name, as in `dra.net`.
+pub fn is_auxiliary_driver(name: &str) -> bool {
+    const WORDS: [&str; 12] = [
+        "cni",
+        "cpu",
+        "domain",
+        "dranet",
+        "efa",
+        "memory",
+        "network",
+        "networking",
+        "nic",
+        "rdma",
+        "sriov",
+        "sriovnetwork",
+    ];
+    let is_for_networks = name == "dra.net" || name.starts_with("net.");
+    !is_gpu_driver(name) && (is_for_networks || has_word(name, &WORDS))
+}

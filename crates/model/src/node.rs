@@ -1,8 +1,8 @@
 //! A Node, real or planned.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use crate::{Interned, Labels, Resources, Sym, Taint, Timestamp, names};
+use crate::{Interned, Labels, Pool, Resources, Sym, Taint, Timestamp, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -15,6 +15,22 @@ pub struct Node {
     pub allocatable: Interned<Resources>,
     pub conditions: NodeConditions,
     pub marks: NodeMarks,
+    /// The DRA devices that are its own. [`crate::ClusterState`] fills this in from the slices.
+    pub pools: Vec<Arc<Pool>>,
+}
+
+impl Node {
+    /// The first kind of GPU that it has, by the name of its resource or DRA driver, with its count.
+    pub fn gpus(&self) -> Option<(&Sym, i64)> {
+        let pools = self.pools.iter().filter(|it| it.has_gpus());
+        let of_driver = || {
+            Some((
+                &pools.clone().next()?.driver,
+                pools.clone().map(|it| it.physical_devices()).sum(),
+            ))
+        };
+        self.capacity.gpus().or_else(of_driver)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -47,6 +47,10 @@ impl Pod {
         self.claims.len() + self.shape.disks.len()
     }
 
+    pub fn resource_claims(&self) -> impl Iterator<Item = ObjectKey> {
+        self.status.resource_claims.iter().map(|it| ObjectKey::new(&self.key.namespace, &it.1))
+    }
+
     /// Whether it belongs to its node and goes with it: a DaemonSet or mirror pod.
     pub fn is_node_bound(&self) -> bool {
         self.is_daemon() || self.eviction.mirror
@@ -87,6 +91,9 @@ pub struct PodStatus {
     pub index_failures: u32,
     /// Of a Job's pod: the status of each condition that is not the kubelet's or the scheduler's.
     pub conditions: Vec<(Sym, Sym)>,
+    /// The ResourceClaim behind each name in `spec.resourceClaims`. The one that the scheduler made
+    /// for extended resources has an empty name.
+    pub resource_claims: Vec<(Sym, Sym)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

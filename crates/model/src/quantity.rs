@@ -15,6 +15,14 @@ pub struct Quantity {
 pub struct QuantityError(String);
 
 impl Quantity {
+    pub fn from_millis(millis: i128) -> Self {
+        Self { millis }
+    }
+
+    pub fn exact_millis(self) -> i128 {
+        self.millis
+    }
+
     /// Thousandths, saturating.
     pub fn millis(self) -> i64 {
         saturate(self.millis)

@@ -2,7 +2,7 @@
 
 use derive_more::{Deref, Display};
 
-use crate::{Interned, NodeSelector, Resources, Selector, Sym, Toleration};
+use crate::{Interned, NodeSelector, PodClaim, PodGroupRef, Resources, Selector, Sym, Toleration};
 
 /// All that scheduling reads, except a pod's labels and claims, which differ between replicas of
 /// StatefulSets and indexed Jobs. The fields of its [`Constraints`] read as its own.
@@ -34,7 +34,13 @@ pub struct Constraints {
     pub affinity: Vec<PodAffinityTerm>,
     pub anti_affinity: Vec<PodAffinityTerm>,
     pub spread: Vec<Spread>,
+    /// It has a `ScheduleAnyway` constraint, and so gets none of the scheduler's default ones.
+    pub has_soft_spread: bool,
     pub disks: Vec<InlineDisk>,
+    pub resource_claims: Vec<PodClaim>,
+    pub pod_group: Option<PodGroupRef>,
+    /// The ProvisioningRequest whose room it is meant to take.
+    pub provisioning_request: Option<Sym>,
     pub unevaluated: Option<Unevaluated>,
 }
 
@@ -59,11 +65,6 @@ impl Constraints {
 /// A constraint that windlass cannot judge. Such a pod causes no scale-up and is never moved.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Display)]
 pub enum Unevaluated {
-    #[display("spec.resourceClaims (dynamic resource allocation)")]
-    ResourceClaims,
-    /// An extended resource that a DRA driver provides, and that no Node advertises for it.
-    #[display("a request for {_0} (dynamic resource allocation)")]
-    DraResource(Sym),
     /// See [`crate::EvictionPolicy::node_feature`].
     #[display("a need for the node feature {_0}")]
     NodeFeature(Sym),

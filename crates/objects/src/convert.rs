@@ -2,13 +2,16 @@
 //!
 //! Functions take the `path` of what they convert, which is only formatted if there is a problem.
 
+mod batch;
 mod buffer;
+mod device;
 mod job;
 mod node;
 mod placement;
 mod pod;
 mod pod_status;
 mod requests;
+mod resource_claim;
 mod selector;
 mod storage;
 mod volumes;
@@ -16,9 +19,10 @@ mod workload;
 
 use std::fmt::Display;
 
+pub use placement::hard_spread;
 pub use pod::pod;
-pub use selector::label_selector;
-use windlass_model::{Kind, Labels, Object, ObjectKey, Pod, Quantity, Sym, TaintEffect};
+pub use selector::{label_selector, node_selector};
+use windlass_model::{Condition, Kind, Labels, Object, ObjectKey, Pod, Quantity, Sym, TaintEffect};
 
 use crate::{error::Problems, wire};
 
@@ -68,4 +72,8 @@ fn quantity(
         Err(error) => problems.report(path, error),
     }
     None
+}
+
+fn condition(it: wire::Condition) -> Condition {
+    Condition::new(&it.r#type, it.status == "True", &it.reason, it.message, it.observed_generation)
 }

@@ -28,7 +28,7 @@ pub struct Decoded {
 }
 
 /// What windlass follows, with the `kind` and the current `apiVersion` of its manifests.
-pub const KINDS: [(&str, &str, Kind); 18] = [
+pub const KINDS: [(&str, &str, Kind); 30] = [
     ("ReplicaSet", "apps/v1", Kind::ReplicaSet),
     ("StatefulSet", "apps/v1", Kind::StatefulSet),
     ("DaemonSet", "apps/v1", Kind::DaemonSet),
@@ -47,13 +47,39 @@ pub const KINDS: [(&str, &str, Kind); 18] = [
     ("CSIStorageCapacity", "storage.k8s.io/v1", Kind::StorageCapacity),
     ("VolumeAttachment", "storage.k8s.io/v1", Kind::Attachment),
     ("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", Kind::Buffer),
+    ("DeviceClass", "resource.k8s.io/v1", Kind::DeviceClass),
+    ("ResourceSlice", "resource.k8s.io/v1", Kind::ResourceSlice),
+    ("DeviceTaintRule", "resource.k8s.io/v1", Kind::DeviceTaintRule),
+    ("ResourceClaim", "resource.k8s.io/v1", Kind::ResourceClaim),
+    ("ResourceClaimTemplate", "resource.k8s.io/v1", Kind::ClaimTemplate),
+    ("PodGroup", "scheduling.k8s.io/v1beta1", Kind::PodGroup),
+    ("Workload", "scheduling.k8s.io/v1alpha1", Kind::Workload),
+    ("PodGroup", "scheduling.x-k8s.io/v1alpha1", Kind::CoschedulingPodGroup),
+    ("PodGroup", "scheduling.volcano.sh/v1beta1", Kind::VolcanoPodGroup),
+    ("PodTemplate", "v1", Kind::PodTemplate),
+    ("ProvisioningRequest", "autoscaling.x-k8s.io/v1", Kind::ProvisioningRequest),
+    ("CapacityQuota", "autoscaling.x-k8s.io/v1beta1", Kind::CapacityQuota),
 ];
+
+/// Every `apiVersion` in which a kind is read, the newest first.
+pub fn api_versions(kind: Kind) -> Vec<&'static str> {
+    let older: &[&str] = match kind {
+        Kind::Buffer | Kind::CapacityQuota => &["autoscaling.x-k8s.io/v1alpha1"],
+        Kind::ProvisioningRequest => &["autoscaling.x-k8s.io/v1beta1"],
+        Kind::DeviceClass | Kind::ResourceSlice | Kind::ResourceClaim | Kind::ClaimTemplate => {
+            &["resource.k8s.io/v1beta2"]
+        }
+        Kind::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
+        Kind::PodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
+        _ => &[],
+    };
+    KINDS.iter().filter(|it| it.2 == kind).map(|it| it.1).chain(older.iter().copied()).collect()
+}
 
 /// The kind that a manifest's `apiVersion` and `kind` stand for, if windlass follows it.
 pub fn kind_named(api_version: &str, kind: &str) -> Option<Kind> {
-    let (_, current, kind) = KINDS.into_iter().find(|(name, ..)| *name == kind)?;
-    let is_older = kind == Kind::Buffer && api_version == "autoscaling.x-k8s.io/v1alpha1";
-    (api_version == current || is_older).then_some(kind)
+    let mut named = KINDS.iter().filter(|it| it.0 == kind).map(|it| it.2);
+    named.find(|it| api_versions(*it).contains(&api_version))
 }
 
 /// Fails only if not even the object's name can be read.
@@ -77,6 +103,17 @@ pub fn decode_json(kind: Kind, json: &[u8]) -> Result<Decoded, DecodeError> {
         Kind::Attachment => from_json::<wire::Attachment>,
         Kind::PriorityConfig => from_json::<wire::ConfigMap>,
         Kind::Buffer => from_json::<wire::Buffer>,
+        Kind::ResourceSlice => from_json::<wire::ResourceSlice>,
+        Kind::DeviceClass => from_json::<wire::DeviceClass>,
+        Kind::DeviceTaintRule => from_json::<wire::DeviceTaintRule>,
+        Kind::ResourceClaim => from_json::<wire::ResourceClaim>,
+        Kind::ClaimTemplate => from_json::<wire::ClaimTemplate>,
+        Kind::PodGroup | Kind::Workload | Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup => {
+            from_json::<wire::PodGroup>
+        }
+        Kind::PodTemplate => from_json::<wire::PodTemplate>,
+        Kind::ProvisioningRequest => from_json::<wire::ProvisioningRequest>,
+        Kind::CapacityQuota => from_json::<wire::CapacityQuota>,
     };
     decode(kind, json)
 }

@@ -11,11 +11,15 @@ mod convert;
 mod decode;
 mod error;
 mod json;
+mod profile;
 mod referents;
 mod stream;
 mod wire;
 
-pub use decode::{Decoded, KINDS, decode_json, decode_protobuf, kind_named, pod_from_template};
+pub use decode::{
+    Decoded, KINDS, api_versions, decode_json, decode_protobuf, kind_named, pod_from_template,
+};
 pub use error::DecodeError;
+pub use profile::scheduler_profile;
 pub use referents::{pod_selector, quota};
 pub use stream::{Encoding, ListDecoder, ListMeta, WatchDecoder, WatchEvent};

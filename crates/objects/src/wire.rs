@@ -20,7 +20,9 @@ macro_rules! documents {
     )*};
 }
 
+mod batch;
 mod buffer;
+mod device;
 mod envelope;
 mod job;
 mod meta;
@@ -28,13 +30,14 @@ mod node;
 mod outline;
 mod placement;
 mod pod;
+mod profile;
 mod storage;
 mod volume;
 mod workload;
 
 pub use self::{
-    buffer::*, envelope::*, job::*, meta::*, node::*, outline::*, placement::*, pod::*, storage::*,
-    volume::*, workload::*,
+    batch::*, buffer::*, device::*, envelope::*, job::*, meta::*, node::*, outline::*,
+    placement::*, pod::*, profile::*, storage::*, volume::*, workload::*,
 };
 
 macro_rules! with_metadata {
@@ -48,6 +51,7 @@ macro_rules! with_metadata {
 }
 
 with_metadata! {
-    Attachment Buffer ConfigMap Controller CsiDriver CsiNode DaemonSet Job Namespace
-    Node Pdb PersistentVolume Pod Pvc StorageCapacity StorageClass
+    Attachment Buffer CapacityQuota ClaimTemplate ConfigMap Controller CsiDriver CsiNode DaemonSet
+    DeviceClass DeviceTaintRule Job Namespace Node Pdb PersistentVolume Pod PodGroup PodTemplate
+    ProvisioningRequest Pvc ResourceClaim ResourceSlice StorageCapacity StorageClass
 }

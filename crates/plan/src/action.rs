@@ -68,6 +68,10 @@ pub struct Growth {
     pub pods: Vec<Arc<Pod>>,
     /// The CapacityBuffers that get room on them.
     pub buffers: Vec<ObjectKey>,
+    /// The ProvisioningRequests that do.
+    pub requests: Vec<ObjectKey>,
+    /// Some are for pods that start together, so a part of them is of no use.
+    pub is_all_or_nothing: bool,
     pub machine: NodeType,
     pub gpu: Option<Gpu>,
 }
@@ -78,6 +82,7 @@ pub struct NodeType {
     /// Its instance type, if the group has only one.
     pub kind: Option<Sym>,
     pub cores: i64,
+    pub dra_drivers: Vec<Sym>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +95,8 @@ pub enum Motive {
     Replacement,
     /// No pending pod needs the nodes, only CapacityBuffers.
     Buffers,
+    /// No pending pod needs the nodes, but a ProvisioningRequest does.
+    Requests,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -20,11 +20,17 @@ pub struct ScaleUpOption {
     pub devices: Vec<Resource>,
     /// Those of them that no pod uses on some new node.
     pub idle_devices: Vec<Resource>,
+    /// What the DRA devices of its new nodes add to its waste.
+    pub dra_waste: f64,
     /// Of one node, for an hour.
     pub price: f64,
 }
 
 impl ScaleUpOption {
+    /// The waste of a node whose GPUs no pod uses, and of one whose other devices none does.
+    pub const IDLE_GPU: f64 = 6.0;
+    pub const IDLE_DEVICE: f64 = 3.0;
+
     pub fn cost(&self) -> f64 {
         self.price * f64::from(self.nodes)
     }
@@ -43,12 +49,12 @@ impl ScaleUpOption {
         let is_used = |it: &Resource| !self.idle_devices.contains(it);
         let of_device = |it: &Resource| match it {
             _ if is_used(it) => unused(self.requested.get(it), self.node.allocatable.get(it)),
-            _ if it.is_gpu() => 6.0,
+            _ if it.is_gpu() => Self::IDLE_GPU,
             // It comes with the device that the node is for.
             _ if self.devices.iter().any(is_used) => 0.0,
-            _ => 3.0,
+            _ => Self::IDLE_DEVICE,
         };
-        self.devices.iter().map(of_device).fold(0.0, f64::max)
+        self.devices.iter().map(of_device).fold(self.dra_waste, f64::max)
             + unused(self.requested.cpu, self.node.capacity.cpu)
             + unused(self.requested.memory, self.node.capacity.memory)
     }

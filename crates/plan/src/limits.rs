@@ -1,6 +1,6 @@
 //! Cluster-wide bounds on nodes, cores, memory and GPUs.
 
-use windlass_model::{Labels, OrderedMap, Resources, Sym};
+use windlass_model::{Node, OrderedMap, Sym};
 
 use crate::{Gpu, Limits, NodeSettings};
 
@@ -15,6 +15,8 @@ pub enum Limit {
     MemoryBytes(i64),
     #[display("{_1} {_0} GPUs (--gpu-total)")]
     Gpus(Sym, i64),
+    #[display("the {resource} of CapacityQuota {name}")]
+    Quota { name: Sym, resource: Sym },
 }
 
 /// What one node counts for against the limits.
@@ -27,14 +29,26 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn of(labels: &Labels, capacity: &Resources, settings: &NodeSettings) -> Self {
+    pub fn of(node: &Node, settings: &NodeSettings) -> Self {
+        let Node { labels, capacity, .. } = node;
         let model = settings.gpu_label.as_ref().and_then(|label| labels.get(label)).cloned();
-        let gpus = capacity.gpus();
+        let gpus = node.gpus();
         Self {
             cores: capacity.cpu.saturating_add(999) / 1000,
             memory_bytes: capacity.memory,
             gpu: gpus.map(|(resource, _)| Gpu { resource: resource.clone(), model }),
             gpus: gpus.map_or(0, |(_, count)| count),
+        }
+    }
+
+    /// Of a resource as a CapacityQuota names it.
+    pub fn amount(&self, resource: &Sym) -> i64 {
+        match resource.as_str() {
+            "cpu" => self.cores,
+            "memory" => self.memory_bytes,
+            "nodes" => 1,
+            _ if self.gpu_model() == Some(resource) => self.gpus,
+            _ => 0,
         }
     }
 

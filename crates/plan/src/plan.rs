@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use std::{sync::Arc, time::Duration};
 
-use windlass_model::{CloudError, GroupId, GroupOptions, Node, ObjectKey, Pod, Sym};
+use windlass_model::{CapacityQuota, CloudError, GroupId, GroupOptions, Node, ObjectKey, Pod, Sym};
 
 use crate::{
     Action, BufferReport, Costs, Halt, LifecycleReport, LifecycleWait, NodeCounts, PodOutcome,
-    Swap, SwapEnd, Totals, UnremovableReason, Wait,
+    RequestReport, Swap, SwapEnd, Totals, UnremovableReason, Wait,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +31,9 @@ pub struct Plan {
     pub groups: Vec<GroupReport>,
     /// Oldest first.
     pub buffers: Vec<BufferReport>,
+    /// The ProvisioningRequests of our classes that are not over, oldest first.
+    pub requests: Vec<RequestReport>,
+    pub quotas: Vec<QuotaReport>,
     /// All nodes, unmanaged ones included.
     pub counts: NodeCounts,
     pub healthy: bool,
@@ -108,6 +111,13 @@ pub struct PodReport {
     /// Never empty, and all of one shape.
     pub pods: Vec<Arc<Pod>>,
     pub answer: PodOutcome,
+}
+
+#[derive(Clone, Debug)]
+pub struct QuotaReport {
+    pub quota: Arc<CapacityQuota>,
+    /// For each of its limits, what the registered nodes have.
+    pub used: Vec<(Sym, i64)>,
 }
 
 #[derive(Clone, Debug)]

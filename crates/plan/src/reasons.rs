@@ -6,6 +6,7 @@ mod groups;
 mod lifecycle;
 mod nodes;
 mod pods;
+mod requests;
 mod swaps;
 
 pub use buffers::{BufferReport, BufferState};
@@ -14,6 +15,7 @@ pub use nodes::{
     Blocker, Cooldown, JobRisk, StartupWait, SurgeObstacle, UnremovableReason, Utilization, Wait,
 };
 pub use pods::{GroupVerdict, Halt, NoDemand, Obstacle, PodOutcome};
+pub use requests::{RequestReport, RequestState};
 pub use swaps::{NoSwap, OldNode, Renewal, Swap, SwapEnd, SwapReport, SwapStage, SwapWait};
 
 /// `1 node`, `2 nodes`.

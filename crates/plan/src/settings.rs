@@ -19,6 +19,8 @@ pub struct Settings {
     pub steer_pods: Option<bool>,
     pub pods: PodSettings,
     pub buffers: BufferSettings,
+    pub requests: RequestSettings,
+    pub capacity_quotas: bool,
     pub nodes: NodeSettings,
     pub health: HealthSettings,
     pub limits: Limits,
@@ -74,6 +76,19 @@ impl BufferSettings {
     pub fn are_followed(&self) -> bool {
         self.controller || self.keep_room
     }
+}
+
+/// What is done with ProvisioningRequests.
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
+pub struct RequestSettings {
+    pub enabled: bool,
+    /// If it is not empty, only the checks of capacity that name it are ours.
+    pub processor: Sym,
+    /// Between two tries at a request that got no room. It doubles.
+    #[default(minutes(1))]
+    pub initial_backoff: Duration,
+    #[default(minutes(10))]
+    pub max_backoff: Duration,
 }
 
 /// How nodes are read, and what templates take from them.

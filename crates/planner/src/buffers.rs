@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use size::Quotas;
 use windlass_fit::{admits, replacement};
 use windlass_model::{
-    Buffer, BufferCondition, BufferSource, ClusterState, Node, ObjectKey, Owner, OwnerKind, Pod,
-    PodKey, Sym,
+    Buffer, BufferSource, ClusterState, Node, ObjectKey, Owner, OwnerKind, Pod, PodKey, Sym,
 };
 use windlass_plan::{BufferReport, BufferState, PodOutcome};
 
@@ -36,7 +35,8 @@ pub(crate) struct Want {
 impl Want {
     /// Whether the node could ever hold some of this room.
     pub fn suits(&self, node: &Node) -> bool {
-        admits(node, &self.pod.shape) && node.allocatable.covers(&self.pod.shape.requests)
+        admits(node, &self.pod.shape)
+            && (node.allocatable.covers(&self.pod.shape.requests) || !node.pools.is_empty())
     }
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn gather(pass: &Pass) -> (Vec<Want>, Vec<BufferReport>) {
             coming: 0,
             state: BufferState::Free,
         };
-        match size_up(&mut report, newest, settings.controller, &mut quotas) {
+        match size_up(pass, &mut report, newest, &mut quotas) {
             Err(state) => report.state = state,
             Ok(_) if !settings.keep_room => report.state = BufferState::Unkept,
             Ok(_) if report.wanted == 0 => {}
@@ -86,7 +86,7 @@ pub(crate) fn are_unread(pass: &Pass) -> bool {
     let is_unread = |it: &Arc<Buffer>| {
         it.source.is_none()
             && it.strategy() == Buffer::ACTIVE
-            && it.status.condition(BufferCondition::READY).is_some_and(|it| it.holds)
+            && it.status.condition(Buffer::READY).is_some_and(|it| it.holds)
     };
     pass.settings.buffers.keep_room
         && pass.timers.now.since(pass.started.moment) < READING_TIME
@@ -124,12 +124,12 @@ fn newest_pods<'a>(
 
 /// Fills in how many pods are wanted, and gives the model for them.
 fn size_up(
+    pass: &Pass,
     report: &mut BufferReport,
     newest: Option<&Arc<Pod>>,
-    as_controller: bool,
     quotas: &mut Quotas,
 ) -> Result<Arc<Pod>, BufferState> {
-    let buffer = report.buffer.clone();
+    let (buffer, as_controller) = (report.buffer.clone(), pass.settings.buffers.controller);
     let faulty = |why: &String| BufferState::Faulty(why.clone());
     if buffer.strategy() != Buffer::ACTIVE {
         return Err(BufferState::Foreign);
@@ -138,6 +138,7 @@ fn size_up(
     let stated = if as_controller { 0 } else { stated_size(&buffer)? };
     let source = buffer.source.as_ref().ok_or(BufferState::Unread)?.as_ref().map_err(faulty)?;
     let pod = replacement(newest.map_or(source.pod.as_ref(), Ok).map_err(faulty)?);
+    let pod = if newest.is_some() { pod } else { pass.cluster.profile().applied_to(pod) };
     let Some(spec) = spec else {
         report.wanted = stated;
         return Ok(pod);
@@ -151,7 +152,7 @@ fn size_up(
 
 /// The size that another controller has worked out.
 fn stated_size(Buffer { status, .. }: &Buffer) -> Result<u32, BufferState> {
-    let is_ready = status.condition(BufferCondition::READY).is_some_and(|it| it.holds);
+    let is_ready = status.condition(Buffer::READY).is_some_and(|it| it.holds);
     status.replicas.filter(|_| is_ready && status.template.is_some()).ok_or_else(|| {
         let why = "no controller has made it ready: set --capacity-buffer-controller-enabled";
         BufferState::Faulty(why.into())

@@ -1,14 +1,16 @@
 //! Turns pending pods into demand: a shape and a count.
 
+mod gangs;
 mod likeness;
 
 use std::{cmp::Reverse, sync::Arc};
 
+pub(crate) use gangs::{Gangs, WaitingGang};
 pub(crate) use likeness::DemandKey;
 use likeness::Likeness;
 use rustc_hash::FxHashMap;
 use windlass_fit::{World, is_replacement, replacement};
-use windlass_model::{Interned, OrderedMap, Pod, PodShape, Sym};
+use windlass_model::{Interned, OrderedMap, Pod, PodShape};
 use windlass_plan::{PodOutcome, PodReport};
 
 use crate::pass::Pass;
@@ -38,13 +40,13 @@ impl Demand {
 /// The demand in placing order, highest priority first, then by affinity, then largest first.
 /// Pending pods that make
 /// no demand are reported instead.
-pub(crate) fn gather(pass: &Pass, world: &World) -> (Vec<Demand>, Vec<PodReport>) {
+pub(crate) fn gather(pass: &Pass, world: &World, gangs: &Gangs) -> (Vec<Demand>, Vec<PodReport>) {
     let mut reports = Vec::new();
     let settings = &pass.settings.pods;
     let mut pending: Vec<_> = pass
         .cluster
         .unbound_pods()
-        .filter(|pod| settings.is_pending(pod) || pass.has_idle_nomination(pod))
+        .filter(|pod| settings.is_pending(pod) || pass.has_idle_nomination(pod) || gangs.waits(pod))
         .collect();
     pending.sort_unstable_by(|a, b| (a.created, &a.key).cmp(&(b.created, &b.key)));
 
@@ -54,7 +56,10 @@ pub(crate) fn gather(pass: &Pass, world: &World) -> (Vec<Demand>, Vec<PodReport>
     let mut likeness = Likeness::new(pass.cluster, world);
     let mut by_shape: OrderedMap<_, OrderedMap<DemandKey, Vec<Arc<Pod>>>> = OrderedMap::default();
     for pod in pending.into_iter().chain(&foreseen) {
-        match set_aside(pass, pod).filter(|_| !is_replacement(pod)) {
+        match set_aside(pass, pod)
+            .or_else(|| gangs.hold(pass, pod))
+            .filter(|_| !is_replacement(pod))
+        {
             Some(answer) => reports.push(PodReport { pods: vec![pod.clone()], answer }),
             None => {
                 let runs = by_shape.entry(&pod.shape).or_default();
@@ -107,7 +112,8 @@ fn places_by_affinity<'a>(
 pub(crate) fn size(shape: &PodShape) -> (bool, i64) {
     let requests = &shape.requests;
     let memory_as_millicores = requests.memory / ((4 << 30) / 1000);
-    (!requests.others().is_empty(), requests.cpu.saturating_add(memory_as_millicores))
+    let has_devices = !requests.others().is_empty() || !shape.resource_claims.is_empty();
+    (has_devices, requests.cpu.saturating_add(memory_as_millicores))
 }
 
 fn set_aside(pass: &Pass, pod: &Pod) -> Option<PodOutcome> {
@@ -128,11 +134,5 @@ pub(crate) fn disregard(pass: &Pass, pod: &Pod) -> Option<PodOutcome> {
     if !allowed.is_empty() && !allowed.contains(&pod.shape.scheduler) {
         return Some(PodOutcome::OtherScheduler);
     }
-    let unevaluated = pod.shape.unevaluated.clone();
-    let is_offered = |name: &Sym| {
-        pass.node_templates.iter().flatten().any(|it| it.allocatable().other(name) > 0)
-    };
-    unevaluated
-        .or_else(|| crate::dra::unplannable_request(pass.cluster, pod, is_offered))
-        .map(PodOutcome::Unevaluated)
+    pod.shape.unevaluated.clone().map(PodOutcome::Unevaluated)
 }

@@ -5,6 +5,7 @@ mod backoff;
 mod instances;
 mod launch;
 mod review;
+mod rollback;
 mod zones;
 
 pub(crate) use attempt::Attempt;
@@ -50,6 +51,9 @@ pub(crate) struct GroupLaunches {
     failed_instances: Vec<Sym>,
     backoff: Backoff,
     skipped_zones: SkippedZones,
+    /// The instances of all-or-nothing launches that fell short, and since when that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rolled_back: Vec<(Sym, Moment)>,
     /// Since when someone else's growth has been taken for the surge of a rolling update.
     surge_since: Option<Moment>,
     /// The next pass turns it into a backoff.
@@ -127,6 +131,7 @@ impl Launches {
         if let Some(launch) = group.find(id) {
             launch.write = Write::Answered;
             launch.owed = launch.owed.saturating_sub(nodes);
+            launch.was_cut |= launch.is_all_or_nothing && failure.is_some();
         }
         // This write began with a fresh read, which settles those of an earlier process.
         for launch in group.launches.iter_mut().filter(|it| it.write == Write::Unconfirmed) {

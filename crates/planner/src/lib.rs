@@ -30,6 +30,7 @@ mod limits;
 mod buffers;
 mod cleanup;
 mod mix;
+mod requests;
 
 mod provisioning;
 
@@ -106,8 +107,11 @@ pub fn take_inventory<'a>(
     let groups = memory.templates.values().zip(snapshot.groups);
     let devices =
         Vec::from_iter(groups.map(|(it, known)| Vec::from_iter(it.devices(&known.group))));
-    let has_devices =
-        |index: usize, node: &Node| devices[index].iter().all(|it| node.allocatable.get(it) > 0);
+    let has_devices = |index: usize, node: &Node| {
+        let has = |it| node.allocatable.get(it) > 0 || dra::stands_in_for(cluster, &node.pools, it);
+        devices[index].iter().all(has)
+            && templates::missing_driver(memory.templates[index].pools(), node).is_none()
+    };
     let awaits_taint = |index: usize, node: &Node| {
         memory.templates[index].awaits_taint(node, cluster, &settings.nodes, &timers)
     };

@@ -1,6 +1,7 @@
 //! The cheapest mix of new nodes for some pods. The choice is made on numbers alone, and then
 //! played out in the world, which has the last word on every pod.
 
+mod claimed;
 mod market;
 
 use std::sync::Arc;

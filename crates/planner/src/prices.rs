@@ -1,6 +1,6 @@
 //! Each group's price, known or estimated, and what else bears on its cost.
 
-use windlass_model::{Price, PriceSource, Prices};
+use windlass_model::{Price, PriceSource, Prices, Resource, Resources, names};
 use windlass_plan::{Coverage, Usage, estimate, says_spot};
 
 use crate::{
@@ -16,7 +16,14 @@ pub(crate) fn prices(
 ) -> Vec<Option<Price>> {
     let both = |(facts, node_template): (&GroupFacts, &Result<NodeTemplate, _>)| {
         let node = node_template.as_ref().ok().map(|it| &it.zone_templates[0].node);
-        (known.of(facts.group), node.map(|it| estimate(&it.capacity, &it.labels)))
+        let guess = node.map(|it| {
+            let mut capacity = Resources::clone(&it.capacity);
+            if let (None, Some((_, count))) = (capacity.gpus(), it.gpus()) {
+                capacity.set(&Resource::named(names::GPU_RESOURCES[0]), count);
+            }
+            estimate(&capacity, &it.labels)
+        });
+        (known.of(facts.group), guess)
     };
     let groups: Vec<_> = inventory.groups.iter().zip(node_templates).map(both).collect();
     // In a dear region or another currency, a group must not win for lacking a price.

@@ -5,6 +5,7 @@ mod assignments;
 mod buying;
 mod by_shape;
 mod companions;
+mod devices;
 mod domains;
 mod expander;
 mod fairness;
@@ -17,12 +18,14 @@ mod refill;
 mod refused_room;
 mod room;
 mod runaway;
+mod stages;
 mod trimming;
 mod trust;
 mod twins;
+mod whole;
 mod zones;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use companions::Companions;
 pub use expander::ExpanderChain;
@@ -34,22 +37,26 @@ use refused_room::{MovePauses, RefusedRoom};
 pub(crate) use runaway::RunawayGuard;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize, Serializer};
+use stages::{Stage, Whole};
+use whole::Verdict;
 use windlass_fit::{NodeId, World, is_replacement};
 use windlass_model::{
     Interned, ObjectKey, OrderedMap, OrderedSet, Pod, PodKey, PodShape, Sym, names,
 };
 use windlass_plan::{
     BufferReport, Growth, Motive, NodeType, Notice, PlannedNode, PodOutcome, PodReport,
+    RequestReport, RequestState,
 };
 
 use crate::{
     buffers::{self, Reserve},
-    demand::{self, Demand},
+    demand::{self, Demand, Gangs},
     inventory::GroupFacts,
     limits::GrowthLimits,
     pass::Pass,
     per_group::PerGroup,
     placer::Run,
+    requests::{self, RequestMemory},
     templates::NodeTemplate,
     time::Moment,
 };
@@ -61,6 +68,8 @@ pub(crate) struct ProvisioningMemory {
     move_pauses: MovePauses,
     #[serde(skip)]
     last: Carried,
+    #[serde(skip)]
+    requests: RequestMemory,
 }
 
 fn store_wary<S: Serializer>(guards: &PerGroup<RunawayGuard>, to: S) -> Result<S::Ok, S::Error> {
@@ -94,6 +103,7 @@ struct Carried {
     refused_room: RefusedRoom,
     fairness: Fairness,
     refill: refill::RefillMemory,
+    assembled: runaway::Assembled,
 }
 
 /// What is bought, and what becomes of each pending pod and buffer.
@@ -105,6 +115,7 @@ pub(crate) struct Provisioned {
     pub layout: Vec<PlannedNode>,
     pub seating: Seating,
     pub buffers: Vec<BufferReport>,
+    pub requests: Vec<RequestReport>,
     pub notices: Vec<Notice>,
     /// Planning reached its time limit, and the next pass would get further.
     pub unfinished: bool,
@@ -154,6 +165,14 @@ struct Planning<'a, 'w> {
     demands: &'a [Demand],
     /// One for each demand.
     runs: Vec<Run>,
+    /// The demands that are being served.
+    stage: Range<usize>,
+    /// For the demands of gangs and requests, which that is and what has become of it.
+    wholes: FxHashMap<usize, (&'a Whole, Verdict)>,
+    /// While buying for one of those: how many pods a group has to take to be chosen.
+    least_offer: Option<u32>,
+    /// The sites that came of an all-or-nothing launch which fell short.
+    rolled_back: FxHashSet<NodeId>,
     sites: OrderedMap<NodeId, Site>,
     growth_limits: GrowthLimits,
     /// Equal for groups that would pack the demands alike, their size apart.
@@ -164,7 +183,7 @@ struct Planning<'a, 'w> {
     /// The demand and the node of every pod placed, in order.
     placements: Vec<(usize, NodeId)>,
     /// Those among them that no check has found room for.
-    trusted: std::ops::Range<usize>,
+    trusted: Vec<Range<usize>>,
     /// The demands that wait to learn from a group's first node, and that group.
     learners: FxHashMap<usize, usize>,
     /// The demands that there was no time to find existing room for. Nothing is bought for them.
@@ -188,7 +207,9 @@ pub(crate) fn decide(
     chooser: &mut ExpanderChain,
 ) -> Provisioned {
     pass.redefined.iter().for_each(|group| memory.guards[*group].pardon());
-    let (mut demands, mut pods) = demand::gather(pass, world);
+    let gangs = Gangs::find(pass);
+    let (mut demands, mut pods) = demand::gather(pass, world, &gangs);
+    let (claimants, requests) = memory.requests.gather(pass);
     let (wants, buffers) = buffers::gather(pass);
     memory.find_stored_shapes(pass, &wants);
     if let Some(halt) = pass.halt {
@@ -199,27 +220,43 @@ pub(crate) fn decide(
         return Provisioned {
             pods: pending_only(pass, pods),
             buffers,
+            requests,
             expected,
             ..Provisioned::default()
         };
     }
     let headroom = refill::demands(pass, &memory.last.refill, &wants);
-    let notices = runaway::review(pass, world, [&demands, &headroom], &mut memory.guards);
-    if demands.is_empty() && wants.is_empty() && !pass.settings.scale_up.enforce_min_size {
+    let wanted = claimants.iter().map(|it| &it.demands[..]).chain([&demands[..], &headroom]);
+    let notices = runaway::review(pass, world, wanted, &memory.last.assembled, &mut memory.guards);
+    if demands.is_empty()
+        && wants.is_empty()
+        && claimants.is_empty()
+        && !pass.settings.scale_up.enforce_min_size
+    {
+        memory.requests.note(pass, &requests);
         memory.last = Carried::default();
         let expected =
             Expected { refused_room: memory.move_pauses.running(pass), ..Expected::default() };
-        return Provisioned { pods, buffers, notices, expected, ..Provisioned::default() };
+        return Provisioned {
+            pods,
+            buffers,
+            requests,
+            notices,
+            expected,
+            ..Provisioned::default()
+        };
     }
 
     demands.sort_by_cached_key(|demand| memory.last.fairness.rank(demand));
+    let (demands, stages) = stages::arrange(demands, &gangs, claimants);
     let start = world.checkpoint();
     let (mut provisioned, carried) = loop {
         let awaited = chooser.awaits_advice();
         let room = refill::Room { wants: &wants, demands: &headroom, dispensable };
         let outcome = Planning::new(pass, memory, world, &demands, chooser).run(
+            &stages,
             room,
-            buffers.clone(),
+            (buffers.clone(), requests.clone()),
             chooser,
         );
         // Later rounds can undo earlier ones, so a purchase is made whole or not at all. A chooser
@@ -240,13 +277,14 @@ pub(crate) fn decide(
     }
     provisioned.expected.refused_room = memory.move_pauses.running(pass);
     memory.last = carried;
+    memory.requests.note(pass, &provisioned.requests);
     pods.append(&mut provisioned.pods);
     Provisioned { pods: pending_only(pass, pods), notices, ..provisioned }
 }
 
 /// Leaves out the pods that are only foreseen.
 fn pending_only(pass: &Pass, mut reports: Vec<PodReport>) -> Vec<PodReport> {
-    if !pass.displaced.is_empty() {
+    if !pass.displaced.is_empty() || pass.settings.requests.enabled {
         reports.iter_mut().for_each(|it| it.pods.retain(|pod| !is_replacement(pod)));
         reports.retain(|it| !it.pods.is_empty());
     }
@@ -275,7 +313,11 @@ impl<'a, 'w> Planning<'a, 'w> {
             growth_limits: GrowthLimits::new(pass),
             wary_groups: (0..guards.len()).filter(|it| guards[*it].refused_shapes() > 0).collect(),
             placements: Vec::new(),
-            trusted: 0..0,
+            trusted: Vec::new(),
+            stage: 0..0,
+            wholes: FxHashMap::default(),
+            least_offer: None,
+            rolled_back: FxHashSet::default(),
             learners: FxHashMap::default(),
             deferred: FxHashSet::default(),
             mixes: chooser.mixes(),
@@ -287,14 +329,18 @@ impl<'a, 'w> Planning<'a, 'w> {
 
     fn run(
         mut self,
+        stages: &'a [Stage],
         room: refill::Room<'a>,
-        mut buffers: Vec<BufferReport>,
+        (mut buffers, mut requests): (Vec<BufferReport>, Vec<RequestReport>),
         chooser: &mut ExpanderChain,
     ) -> (Provisioned, Carried) {
         let demands = self.demands;
-        self.use_room();
-        self.buy(chooser);
+        self.serve(stages, chooser);
         self.buy_to_learn(chooser);
+        self.report_requests(stages, &mut requests);
+        let assembled = self.assembled();
+        let all_or_nothing = self.placements.iter().filter(|it| self.wholes.contains_key(&it.0));
+        let all_or_nothing = FxHashSet::from_iter(all_or_nothing.map(|it| self.sites[&it.1]));
         let (layout, seating) = (self.layout(), self.seating());
         let (assignments, named) = self.assignments();
         let outcomes = self.outcomes();
@@ -305,7 +351,11 @@ impl<'a, 'w> Planning<'a, 'w> {
             self.planned_nodes().into_iter().filter(|it| Some(it) > last_for_pods.as_ref()),
         );
         self.reach_minimums();
-        let growths = self.growths(&planned, &outcomes.purchases, &refill.purchases);
+        let mut growths = self.growths(&planned, &outcomes.purchases, &refill.purchases);
+        for it in &mut growths {
+            it.is_all_or_nothing =
+                all_or_nothing.contains(&Site::Planned(self.pass.group_indexes[&it.group]));
+        }
 
         let fairness = self.last.fairness.after(demands, &outcomes.progress);
         let unfinished = (self.cut_short && !growths.is_empty()) || fairness.has_newcomers(demands);
@@ -316,7 +366,17 @@ impl<'a, 'w> Planning<'a, 'w> {
         let (pods, notices) = (outcomes.reports, Vec::new());
         let (holding_since, fitting) = (self.holding_since, outcomes.fitting);
         (
-            Provisioned { growths, expected, pods, layout, seating, buffers, notices, unfinished },
+            Provisioned {
+                growths,
+                expected,
+                pods,
+                layout,
+                seating,
+                buffers,
+                requests,
+                notices,
+                unfinished,
+            },
             Carried {
                 assignments,
                 named,
@@ -325,8 +385,65 @@ impl<'a, 'w> Planning<'a, 'w> {
                 refused_room,
                 fairness,
                 refill: refill.memory,
+                assembled,
             },
         )
+    }
+
+    fn serve(&mut self, stages: &'a [Stage], chooser: &mut ExpanderChain) {
+        if self.demands.is_empty() {
+            return;
+        }
+        let (mut rooms, mut buying) = (self.rooms(), None);
+        let effort = self.pass.settings.effort.for_buying();
+        for Stage { demands, whole } in stages {
+            self.stage = demands.clone();
+            let Some(whole) = whole else {
+                self.place_in_room(&mut rooms, true);
+                self.buy(chooser, effort.start(self.world));
+                continue;
+            };
+            // Gangs and requests share their time, so that the other pods keep theirs.
+            let buying = *buying.get_or_insert_with(|| effort.start(self.world));
+            let verdict = self.serve_whole(whole, &mut rooms, chooser, buying);
+            self.wholes.extend(demands.clone().map(|demand| (demand, (whole, verdict.clone()))));
+        }
+    }
+
+    fn report_requests(&self, stages: &[Stage], reports: &mut [RequestReport]) {
+        for Stage { demands, whole } in stages {
+            let Some((report, false)) = whole.as_ref().and_then(|it| it.request) else { continue };
+            let (whole, verdict) = &self.wholes[&demands.start];
+            let teacher = demands.clone().find_map(|it| self.learners.get(&it));
+            let learning = teacher.map(|it| PodOutcome::Learning(self.facts(*it).group.id.clone()));
+            reports[report].state =
+                learning.map_or_else(|| verdict.state(whole), RequestState::Undecided);
+        }
+    }
+
+    fn may_buy_for(&self, demand: usize) -> bool {
+        self.wholes.get(&demand).is_none_or(|(it, _)| it.may_buy)
+    }
+
+    /// Whether a demand is of a gang that does not have all its nodes Ready.
+    fn is_assembling(&self, demand: usize) -> bool {
+        self.wholes.get(&demand).is_some_and(|(whole, verdict)| {
+            !matches!(verdict, Verdict::Served { ready } if *ready >= whole.needs)
+        })
+    }
+
+    fn assembled(&self) -> runaway::Assembled {
+        let entry = |demand: &usize| {
+            let shape = &self.demands[*demand].sample.shape;
+            let since = self.last.assembled.get(shape).copied().flatten();
+            (
+                shape.clone(),
+                since
+                    .or(Some(self.pass.timers.now.moment))
+                    .filter(|_| !self.is_assembling(*demand)),
+            )
+        };
+        self.wholes.keys().map(entry).collect()
     }
 
     fn facts(&self, group: usize) -> &'a GroupFacts<'a> {
@@ -386,7 +503,7 @@ impl<'a, 'w> Planning<'a, 'w> {
             let (placed, learning) = (pods_for(Motive::PendingPods), pods_for(Motive::Learn));
             let buffers = for_buffers.iter().filter(|(group, _)| *group == index);
             let buffers: Vec<_> = buffers.map(|(_, buffer)| buffer.clone()).collect();
-            let (motive, pods) = match (placed.is_empty(), learning.is_empty()) {
+            let (motive, mut pods) = match (placed.is_empty(), learning.is_empty()) {
                 (false, _) => (Motive::PendingPods, placed),
                 (true, false) => (Motive::Learn, learning),
                 (true, true) if !buffers.is_empty() => (Motive::Buffers, Vec::new()),
@@ -397,7 +514,13 @@ impl<'a, 'w> Planning<'a, 'w> {
                 Some(oldest) => last_failure.is_some_and(|at| at >= oldest),
                 None => self.pass.inventory.groups[index].launches.last_failure.is_some(),
             };
+            let stand_ins = pods.extract_if(.., |it| requests::is_stand_in(it));
+            let requests =
+                OrderedSet::from_iter(stand_ins.filter_map(|it| requests::request_of(&it.key)));
+            let is_for_requests = motive == Motive::PendingPods && pods.is_empty();
+            let motive = if is_for_requests { Motive::Requests } else { motive };
             Growth {
+                requests: requests.into_iter().collect(),
                 pods,
                 buffers,
                 is_retry,
@@ -424,9 +547,12 @@ pub(crate) fn growth(pass: &Pass, group: usize, to: u32, motive: Motive) -> Grow
         motive,
         pods: Vec::new(),
         buffers: Vec::new(),
+        requests: Vec::new(),
+        is_all_or_nothing: false,
         machine: node_template.map_or_else(NodeType::default, |it| NodeType {
             kind: it.zone_templates[0].node.labels.get_str(names::INSTANCE_TYPE).cloned(),
             cores: it.footprint.cores,
+            dra_drivers: it.pools().iter().map(|it| it.driver.clone()).collect(),
         }),
         gpu: node_template.and_then(|it| it.footprint.gpu.clone()),
     }

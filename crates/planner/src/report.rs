@@ -40,6 +40,8 @@ pub(crate) fn plan(
         lifecycle: disrupted.lifecycle,
         groups,
         buffers: provisioned.buffers,
+        requests: provisioned.requests,
+        quotas: limits::quota_reports(pass),
         counts: pass.inventory.counts,
         healthy: pass.inventory.healthy,
         totals: limits::of_nodes(pass, |state| !state.is_leaving()),

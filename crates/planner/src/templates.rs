@@ -4,12 +4,14 @@ mod edits;
 mod hardware;
 mod learning;
 mod node_template;
+mod pools;
 mod similar;
 mod startup_taints;
 mod stored_pods;
 
 pub(crate) use learning::Learning;
 pub(crate) use node_template::{NodeTemplate, ZoneTemplate};
+pub(crate) use pools::missing as missing_driver;
 pub(crate) use similar::alike;
 use windlass_model::ClusterState;
 use windlass_plan::NodeSettings;
@@ -30,7 +32,9 @@ pub(crate) fn node_templates(
         let nodes = facts.nodes.iter().map(|index| &inventory.nodes[*index]);
         learning.study(nodes, cluster, settings, now);
         templates.push(
-            learning.observed(facts.group, now).map(|it| NodeTemplate::new(it, cluster, settings)),
+            learning
+                .observed(facts.group, cluster, now)
+                .map(|it| NodeTemplate::new(it, cluster, settings)),
         );
     }
     (templates, redefined)

@@ -3,6 +3,7 @@
 //! It sees nothing but facts, and uses nothing of the planner or the loop but their settings. Its
 //! drain rules, budget arithmetic and packing are its own, so that a mistake is not made twice.
 
+mod batch;
 mod buffers;
 mod decisions;
 mod knowledge;
@@ -115,7 +116,9 @@ impl Checker {
             Fact::Marked(node, marks) => self
                 .check_marks(node, marks)
                 .and(self.check_start(node, marks))
-                .and(self.check_room_kept(node, marks)),
+                .and(self.check_room_kept(node, marks))
+                .and(self.check_booking_kept(node, marks)),
+            Fact::Request(request, sets) => self.check_provisioned(request, sets),
             Fact::CouldRun(pod, group) => self.check_isolation(pod, group),
             Fact::Surveyed => self.check_leftover_taints(),
             Fact::SwapBegan(swap) => {

@@ -185,6 +185,7 @@ fn assemble(header: &Field<'_>, mut reader: Reader, mut items: Vec<Item>) -> Res
             objects: items.into_iter().map(|item| item.manifest).collect(),
             changes,
             faults,
+            scheduler_profile: reader.scheduler_profile,
             price_file: None,
         },
         description: header.or("description", "", Field::text)?.trim().to_owned(),

@@ -3,8 +3,8 @@
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use windlass_model::{
-    Group, GroupId, InterruptionKind, Job, Node, NodeMarks, ObjectKey, OwnerKind, Pause, Pod,
-    PodKey, Resources, Sym,
+    CapacityQuota, Group, GroupId, InterruptionKind, Job, Node, NodeMarks, ObjectKey, OwnerKind,
+    Pause, Pod, PodGroup, PodKey, ProvisioningRequest, Resources, Sym,
 };
 use windlass_plan::Cause;
 
@@ -37,6 +37,15 @@ pub enum Fact {
     Pdb(ObjectKey, Option<PdbSpec>),
     /// All that the CapacityBuffers now ask for.
     Rooms(Vec<Room>),
+    /// A ProvisioningRequest was made or changed. It asks for so many of each pod.
+    Request(Arc<ProvisioningRequest>, Vec<(Arc<Pod>, u32)>),
+    RequestGone(ObjectKey),
+    Quota(Sym, Option<Arc<CapacityQuota>>),
+    PodGroup(PodGroup),
+    /// A node's DRA drivers publish so many devices.
+    Devices(Sym, usize),
+    /// The scheduler has allocated so many to a pod.
+    Allocated(PodKey, usize),
     /// A group as it really is.
     Group(Arc<Group>),
     /// The group's nodes are not what its template says.

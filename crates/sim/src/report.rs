@@ -174,6 +174,8 @@ pub enum Promise {
     Replacement,
     /// No removal takes room that a CapacityBuffer needs.
     Headroom,
+    /// Pods that start together get nodes together or not at all, and keep them.
+    AllOrNothing,
     /// Nodes are replaced for their own sake only with cause, never in bulk, and gently.
     Lifecycle,
 }

@@ -127,7 +127,9 @@ impl Runner<'_> {
 
     /// Keeps an autoscaler running, as its Deployment would.
     async fn supervise(&self, shared: &Arc<Shared>) -> Infallible {
-        let mut seed = self.scenario.seed;
+        let (mut seed, scheduler_profile) =
+            (self.scenario.seed, self.scenario.scheduler_profile.clone());
+        let settings = Settings { scheduler_profile, ..self.settings.clone() };
         loop {
             let killed = shared.world().start_autoscaler();
             let connection = Arc::new(Connection::new(shared));
@@ -142,7 +144,7 @@ impl Runner<'_> {
             let down = tokio::select! {
                 biased;
                 down = killed => down.unwrap_or(RESTART_DELAY),
-                Err(error) = windlass_engine::run(ports, self.settings.clone(), seed) => {
+                Err(error) = windlass_engine::run(ports, settings.clone(), seed) => {
                     let mut world = shared.world();
                     world.autoscaler_ended();
                     world.count("exits");

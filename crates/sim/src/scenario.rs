@@ -6,7 +6,7 @@ use smart_default::SmartDefault;
 use windlass_model::{
     AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, FailureRules, Group, GroupId,
     InterruptionKind, Job, Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc,
-    Resources, Selector, Sym, Taint, Timestamp,
+    Resource, ResourceSlice, Resources, SchedulerProfile, Selector, Sym, Taint, Timestamp, names,
 };
 
 #[derive(Clone, Debug, SmartDefault)]
@@ -23,6 +23,7 @@ pub struct Scenario {
     pub objects: Vec<Manifest>,
     pub changes: Vec<(Duration, Step)>,
     pub faults: Vec<Fault>,
+    pub scheduler_profile: SchedulerProfile,
     pub price_file: Option<std::sync::Arc<windlass_cloud::PriceFile>>,
 }
 
@@ -76,14 +77,26 @@ pub struct Boot {
     pub attach_limits: Vec<AttachLimit>,
     /// How long after Ready its GPUs and other devices are advertised.
     pub device_delay: Duration,
+    /// What its DRA drivers publish, after the same delay. Names and places are filled in.
+    pub slices: Vec<Arc<ResourceSlice>>,
 }
 
 impl Boot {
+    /// A node with a DRA driver has no device plugin for its GPUs, unless `allocatable` says so.
+    pub fn advertises(&self, resource: &Resource) -> bool {
+        !resource.name().starts_with(names::DEVICE_CLASS_PREFIX)
+            && (!resource.is_gpu() || self.slices.is_empty() || self.allocatable.get(resource) > 0)
+    }
+
     /// What a node of this template really has for pods.
     pub fn allocatable_with(&self, template: &DeclaredTemplate) -> Resources {
         let layers =
             [&template.capacity, &template.estimate, &template.declared, &self.allocatable];
-        let mut allocatable: Resources = layers.into_iter().flat_map(Resources::iter).collect();
+        let mut allocatable: Resources = layers
+            .into_iter()
+            .flat_map(Resources::iter)
+            .filter(|it| self.advertises(&it.0))
+            .collect();
         if allocatable.pods == 0 {
             allocatable.pods = 110;
         }
@@ -100,7 +113,7 @@ pub enum Manifest {
     Object(Object),
     Workload(Workload),
     Pdb(PdbSpec),
-    /// A PodTemplate of this pod's name, for CapacityBuffers.
+    /// A PodTemplate of this pod's name, for CapacityBuffers and ProvisioningRequests.
     Template(Arc<Pod>),
 }
 
@@ -274,6 +287,11 @@ pub enum FaultKind {
     LaunchFailure {
         group: Option<GroupId>,
         error: CloudError,
+    },
+    /// The cloud has only so many instances for the group, and fails the launch of more.
+    Shortage {
+        group: GroupId,
+        instances: u32,
     },
     /// Cloud calls are turned away.
     Throttle {

@@ -1,10 +1,12 @@
 //! The cluster and the cloud as they really are, moved on by an agenda of timed actions.
 
+mod batch;
 mod buffers;
 mod call_offs;
 #[cfg(test)]
 mod conformance;
 mod decisions;
+mod devices;
 mod faults;
 mod groups;
 mod interruptions;
@@ -84,7 +86,7 @@ impl World {
         let mut world = Self {
             now: Duration::ZERO,
             latency: scenario.latency.clone(),
-            cluster: ClusterState::default(),
+            cluster: ClusterState::with_profile(scenario.scheduler_profile.clone()),
             checker: Checker::new(settings.clone(), scenario.start),
             history: keep_history.then(Vec::new),
             timeline: Vec::new(),

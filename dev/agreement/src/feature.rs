@@ -45,4 +45,8 @@ features! {
     Affinity: Affinity, AffinityNamespaces, AffinityLabelKeys;
     Spread: Spread, MinDomains, NodeAffinityPolicy, NodeTaintsPolicy, SpreadLabelKeys,
         TerminatingPod;
+    Devices: DeviceRequest, DeviceSelector, AllDevices, MatchAttribute, DistinctAttribute,
+        PrioritizedList, AdminAccess, Partitions, ConsumableCapacity, DeviceTaint, DeviceTaintRule,
+        DeviceToleration, NetworkDevice, IncompletePool, AllocatedDevice, SharedClaim,
+        ClaimFromTemplate, DraExtendedResource;
 }

@@ -5,7 +5,9 @@
 mod affinity;
 mod claims;
 mod containers;
+mod devices;
 mod nodes;
+mod resource_claims;
 mod volumes;
 
 use std::{collections::BTreeMap, mem};
@@ -21,6 +23,19 @@ use crate::{
 const ZONES: [&str; 3] = ["far-north-a", "far-north-b", "far-north-c"];
 const APPS: [&str; 3] = ["web", "db", "cache"];
 const NAMESPACES: [&str; 3] = ["red", "blue", "plain"];
+/// Lets a namespace's claims ask for it.
+const ADMIN_ACCESS: &str = "resource.kubernetes.io/admin-access";
+
+/// What the cases are about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// Every filter but that of devices.
+    General,
+    /// Every pod wants devices, and some have other constraints too.
+    Devices,
+    /// The same, with the DeviceClasses, ResourceSlices and claims among these manifests.
+    Drivers(&'a [Value]),
+}
 
 /// One kind of constraint, with the chances in percent that a bound and a pending pod have it.
 #[derive(Clone, Copy)]
@@ -47,39 +62,55 @@ pub struct Sample {
     pub objects: Vec<Value>,
     /// Those of each node and pending pod, by its name.
     pub features: BTreeMap<String, Features>,
+    /// It needs DRAConsumableCapacity.
+    pub shares_devices: bool,
 }
 
 /// The names and labels of the namespaces that every sample uses.
 pub fn namespaces() -> impl Iterator<Item = (&'static str, Value)> {
-    NAMESPACES.into_iter().zip([json!({"team": "red"}), json!({"team": "blue"}), json!({})])
+    NAMESPACES.into_iter().zip([
+        json!({"team": "red", ADMIN_ACCESS: "true"}),
+        json!({"team": "blue"}),
+        json!({}),
+    ])
 }
 
 /// The other objects that every sample uses.
-pub fn fixtures() -> Vec<Value> {
-    claims::classes().into_iter().chain([containers::runtime_class()]).collect()
+pub fn fixtures(subject: Subject) -> Vec<Value> {
+    [claims::classes(), vec![containers::runtime_class()], devices::classes(subject)].concat()
 }
 
-pub fn sample(mut dice: Dice, pending_pods: usize) -> Sample {
+/// kube-scheduler 1.34 has faults that later releases mend, and a sample for it stays clear of them: see
+/// `docs/scheduler-agreement.md`.
+pub fn sample(mut dice: Dice, subject: Subject, is_for_1_34: bool, pending_pods: usize) -> Sample {
     let nodes = (0..dice.between(4, 8)).map(|index| format!("node-{index}")).collect();
+    let is_general = matches!(subject, Subject::General);
     // With every theme in every cluster, the first filters would refuse most pods and hide the
     // rest.
     let themes = THEMES.map(|theme| {
-        let weight = dice.pick(&[0, 0, 1, 1, 3]);
+        let weight = dice.pick(if is_general { &[0, 0, 1, 1, 3] } else { &[0, 0, 0, 0, 1] });
         Theme { bound: theme.bound * weight, pending: theme.pending * weight, ..theme }
     });
+    let shares_devices =
+        matches!(subject, Subject::Devices) && dice.percent(if is_for_1_34 { 30 } else { 80 });
     let mut generator = Generator {
         dice,
         themes,
         nodes,
-        sample: Sample { objects: Vec::new(), features: BTreeMap::new() },
+        sample: Sample { objects: Vec::new(), features: BTreeMap::new(), shares_devices },
         noted: Features::new(),
         shared_claims: Vec::new(),
         dependents: Vec::new(),
+        stock: devices::Stock::of(subject),
+        is_for_1_34,
     };
     for name in generator.nodes.clone() {
         generator.node(&name);
     }
     generator.storage();
+    if !is_general {
+        generator.devices();
+    }
     for index in 0..generator.dice.between(2, 3 * generator.nodes.len()) {
         generator.bound_pod(&format!("bound-{index}"));
     }
@@ -99,6 +130,8 @@ struct Generator {
     shared_claims: Vec<volumes::SharedClaim>,
     /// Objects to create after the pod that is being made, as they may need its uid.
     dependents: Vec<Value>,
+    stock: devices::Stock,
+    is_for_1_34: bool,
 }
 
 impl Generator {
@@ -131,6 +164,9 @@ impl Generator {
         self.maybe(55, &mut pod, Self::tolerations);
         for theme in self.themes {
             self.maybe(theme.pending, &mut pod, theme.add);
+        }
+        if self.stock.is_wanted {
+            self.want_devices(&mut pod);
         }
         self.sample.objects.push(pod);
         self.sample.objects.append(&mut self.dependents);
@@ -215,7 +251,7 @@ mod tests {
 
     #[test]
     fn a_seed_gives_the_same_cluster_again_and_its_next_cluster_differs() {
-        let objects = |stream| sample(Dice::new(7, stream), 10).objects;
+        let objects = |stream| sample(Dice::new(7, stream), Subject::Devices, false, 10).objects;
         assert_eq!(objects(0), objects(0));
         assert_ne!(objects(0), objects(1));
     }

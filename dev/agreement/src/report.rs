@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use windlass_fit::Filter;
 
-use crate::feature::{Feature, Features};
+use crate::{
+    Subject,
+    feature::{Feature, Features},
+};
 
 /// Filters that can refuse a pod which asks for nothing.
 const BINDING_ALL: [Filter; 4] =
@@ -15,6 +18,10 @@ pub struct Report {
     pub disagreements: Vec<String>,
     pub(crate) clusters: usize,
     pub(crate) cases: usize,
+    /// Further pods, on which the scheduler gave up with an error.
+    pub(crate) errors: usize,
+    has_devices: bool,
+    is_1_34: bool,
     /// How many clusters went to a second scheduler, because the first disagreed.
     pub(crate) asked_again: usize,
     pairs: Score,
@@ -40,6 +47,14 @@ impl Score {
 }
 
 impl Report {
+    pub(crate) fn about(subject: Subject, is_1_34: bool) -> Self {
+        Self { has_devices: !matches!(subject, Subject::General), is_1_34, ..Self::default() }
+    }
+
+    fn is_subject(&self, filter: Filter) -> bool {
+        self.has_devices == (filter == Filter::Devices)
+    }
+
     /// A refusal counts for the filter that gave it. An acceptance counts for the filters that
     /// the pair gave work to.
     pub(crate) fn count(&mut self, pod: &Features, node: &Features, refuser: Option<Filter>) {
@@ -59,20 +74,31 @@ impl Report {
 
     /// The filters that never accepted or never refused.
     pub fn one_sided_filters(&self) -> Vec<String> {
-        let filters = by_filter().map(|(filter, _)| filter);
+        let filters = by_filter().map(|(filter, _)| filter).filter(|it| self.is_subject(*it));
         filters.filter(|it| self.filter(*it).is_one_sided()).map(|it| name(it).into()).collect()
     }
 
     pub fn one_sided_features(&self) -> Vec<String> {
-        let features = Feature::ALL.iter().filter(|it| self.feature(**it).is_one_sided());
-        features.map(|feature| format!("{feature:?}")).collect()
+        let is_generated = |it: Feature| match it {
+            Feature::DistinctAttribute | Feature::IncompletePool => !self.is_1_34,
+            Feature::DeviceTaintRule => self.is_1_34,
+            _ => true,
+        };
+        let features =
+            Feature::ALL.iter().filter(|it| self.is_subject(it.filter()) && is_generated(**it));
+        features
+            .filter(|it| self.feature(**it).is_one_sided())
+            .map(|it| format!("{it:?}"))
+            .collect()
     }
 
     pub fn summary(&self) -> String {
-        let Self { cases, clusters, asked_again, pairs: Score { accepted, refused }, .. } = self;
+        let Self {
+            cases, errors, clusters, asked_again, pairs: Score { accepted, refused }, ..
+        } = self;
         format!(
             "{cases} cases in {clusters} clusters, {accepted} nodes accepted, {refused} refused, \
-             {} disagreements, {asked_again} clusters asked again",
+             {} disagreements, {asked_again} clusters asked again, {errors} more pods met errors",
             self.disagreements.len()
         )
     }
@@ -109,6 +135,7 @@ fn name(filter: Filter) -> &'static str {
         Filter::OthersAntiAffinity => "other pods' anti-affinity",
         Filter::Affinity => "pod affinity",
         Filter::Spread => "topology spread",
+        Filter::Devices => "devices",
     }
 }
 

@@ -8,7 +8,7 @@ use windlass_model::{ClusterState, Kind};
 use windlass_objects::{Encoding, ListDecoder};
 use windlass_testbed::{Client, collection_path, text};
 
-const LISTS: [(Kind, &str); 10] = [
+const LISTS: [(Kind, &str); 14] = [
     (Kind::Node, "/api/v1/nodes"),
     (Kind::Pod, "/api/v1/pods"),
     (Kind::Namespace, "/api/v1/namespaces"),
@@ -19,6 +19,10 @@ const LISTS: [(Kind, &str); 10] = [
     (Kind::CsiDriver, "/apis/storage.k8s.io/v1/csidrivers"),
     (Kind::StorageCapacity, "/apis/storage.k8s.io/v1/csistoragecapacities"),
     (Kind::Attachment, "/apis/storage.k8s.io/v1/volumeattachments"),
+    (Kind::DeviceClass, "/apis/resource.k8s.io/v1/deviceclasses"),
+    (Kind::ResourceSlice, "/apis/resource.k8s.io/v1/resourceslices"),
+    (Kind::ResourceClaim, "/apis/resource.k8s.io/v1/resourceclaims"),
+    (Kind::DeviceTaintRule, "/apis/resource.k8s.io/v1alpha3/devicetaintrules"),
 ];
 
 /// Where an object may give the name of an earlier one in place of its uid.

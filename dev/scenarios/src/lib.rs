@@ -2,6 +2,7 @@
 
 pub mod build;
 mod coverage;
+pub mod manifests;
 mod random;
 
 pub use coverage::Coverage;

@@ -1,5 +1,6 @@
 //! Small clusters with random workloads, flags and faults, and the verdict on running them.
 
+mod batch;
 mod buffers;
 mod clouds;
 mod evictions;
@@ -64,6 +65,7 @@ pub fn random_scenario(seed: u64) -> (Scenario, Settings) {
     dice.add_state_faults();
     dice.add_hardship();
     dice.add_lifecycle(&mut settings);
+    dice.add_batch_work(&mut settings);
     (dice.scenario, settings)
 }
 
@@ -203,7 +205,7 @@ impl Dice {
             3 => workload.with_policy(|it| it.safe_to_evict = SafeToEvict::OnCompletion),
             4 => workload.with_policy(|it| it.local_volume = Some("scratch".into())),
             5 => workload.shaped(|it| it.namespace = "kube-system".into()),
-            6 => workload.shaped(|it| it.unevaluated = Some(Unevaluated::ResourceClaims)),
+            6 => workload.shaped(|it| it.unevaluated = Some(Unevaluated::Field("spec.new".into()))),
             _ => workload,
         }
     }

@@ -22,7 +22,7 @@ const ADMIN_TOKEN: &str = "testbed-admin";
 /// Without the node lifecycle controller, fake nodes need no heartbeats.
 const CONTROLLERS: &str = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,serviceaccount,\
                            garbagecollector,podgc,persistentvolume-binder,pvc-protection,pv-protection,\
-                           taint-eviction-controller";
+                           taint-eviction-controller,resourceclaim-controller";
 
 /// etcd and an API server, and the other components once they are asked for. Dropping it stops them
 /// all.
@@ -116,6 +116,10 @@ impl ControlPlane {
             .args(flags);
         self.components.push(Process::spawn(&mut command, &self.file(&format!("{program}.log")))?);
         Ok(())
+    }
+
+    pub fn ensure_components_run(&mut self) -> Result<()> {
+        self.components.iter_mut().try_for_each(Process::ensure_running)
     }
 
     /// Kills the scheduler and the controller manager.

@@ -63,6 +63,8 @@ pub struct Group {
     pub boot_labels: BTreeMap<String, String>,
     pub boot_taints: Vec<Value>,
     pub boot_resources: BTreeMap<String, String>,
+    /// The `driver` and `devices` of a ResourceSlice. With it, no device plugin runs.
+    pub boot_slice: Option<Value>,
 }
 
 impl Group {
@@ -81,6 +83,7 @@ impl Group {
             boot_labels: BTreeMap::new(),
             boot_taints: Vec::new(),
             boot_resources: BTreeMap::new(),
+            boot_slice: None,
         }
     }
 

@@ -11,8 +11,15 @@ use crate::wait::wait_until;
 const USER: &str = "system:serviceaccount:kube-system:cluster-autoscaler";
 /// Kinds that only some installations grant. The autoscaler may ask for them and must cope with the
 /// refusal.
-pub(crate) const OPTIONAL_RESOURCES: [&str; 4] =
-    ["volumeattachments", "resourceslices", "resourceclaims", "deviceclasses"];
+pub(crate) const OPTIONAL_RESOURCES: [&str; 7] = [
+    "volumeattachments",
+    "resourceslices",
+    "resourceclaims",
+    "deviceclasses",
+    "resourceclaimtemplates",
+    "devicetaintrules",
+    "podgroups",
+];
 
 const READ: &str = "get list watch";
 
@@ -60,6 +67,18 @@ const BUFFERS: &[Rule] = &[
     (&["apps"], "deployments", "", "get"),
     (&["*"], "*/scale", "", "get"),
 ];
+const REQUESTS_AND_QUOTAS: &[Rule] = &[
+    (&["autoscaling.x-k8s.io"], "provisioningrequests capacityquotas", "", READ),
+    (
+        &["autoscaling.x-k8s.io"],
+        "provisioningrequests/status capacityquotas/status",
+        "",
+        "update patch",
+    ),
+    (&[""], "podtemplates", "", READ),
+];
+const POD_GROUPS: &[Rule] =
+    &[(&["scheduling.x-k8s.io", "scheduling.volcano.sh"], "podgroups", "", READ)];
 const SURGE: &[Rule] = &[(&[""], "pods", "", "patch"), (&["apps"], "deployments", "", "get")];
 
 /// Creates the ServiceAccount and returns a token for it.
@@ -84,6 +103,14 @@ pub(crate) fn grant_optional_kinds(client: &Client) -> Result<()> {
 
 pub(crate) fn grant_buffers(client: &Client) -> Result<()> {
     grant(client, "capacity-buffers", None, BUFFERS)
+}
+
+pub(crate) fn grant_requests_and_quotas(client: &Client) -> Result<()> {
+    grant(client, "requests-and-quotas", None, REQUESTS_AND_QUOTAS)
+}
+
+pub(crate) fn grant_pod_groups(client: &Client) -> Result<()> {
+    grant(client, "pod-groups", None, POD_GROUPS)
 }
 
 pub(crate) fn grant_surge(client: &Client) -> Result<()> {

@@ -132,6 +132,14 @@ impl<P: Provider> Testbed<P> {
         rbac::grant_buffers(self.client())
     }
 
+    pub fn grant_requests_and_quotas(&self) -> Result<()> {
+        rbac::grant_requests_and_quotas(self.client())
+    }
+
+    pub fn grant_pod_groups(&self) -> Result<()> {
+        rbac::grant_pod_groups(self.client())
+    }
+
     pub fn grant_surge(&self) -> Result<()> {
         rbac::grant_surge(self.client())
     }

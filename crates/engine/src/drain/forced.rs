@@ -116,6 +116,7 @@ impl Drain<'_> {
         // Without the PDBs, the rule for system pods cannot tell.
         let fate = judge.judge(pod);
         !pod.is_short_lived()
+            && pod.shape.pod_group.is_none()
             && matches!(
                 fate,
                 Ok(Fate::Moves | Fate::Evicted | Fate::Ignored) | Err(Blocker::SystemPod)

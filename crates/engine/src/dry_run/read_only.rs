@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 use windlass_cloud::{Cloud, Depth, Examination, Listing, Part, Quote, Replacement};
 use windlass_model::{
-    Buffer, BufferStatus, Change, CloudError, CloudErrorKind, Group, GroupId, Instance, Job, Node,
-    ObjectKey, Pdb, Pod, Sym,
+    Change, CloudError, CloudErrorKind, Group, GroupId, Instance, Job, Node, ObjectKey, Pdb, Pod,
+    Sym,
 };
 
-use crate::{Cluster, ClusterError, Event, MarkEdit, Status};
+use crate::{Cluster, ClusterError, Event, MarkEdit, Status, StatusUpdate};
 
 const REFUSAL: &str = "a dry run writes nothing";
 
@@ -109,5 +109,5 @@ impl Cluster for ReadOnly<dyn Cluster> {
 
     fn publish(&self, _: Status) {}
 
-    fn publish_buffer(&self, _: &Arc<Buffer>, _: BufferStatus) {}
+    fn publish_status(&self, _: StatusUpdate) {}
 }

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 use windlass_model::{
-    Buffer, BufferStatus, Change, Job, Node, NodeMarks, ObjectKey, Pdb, Pod, Sym,
+    Buffer, BufferStatus, CapacityQuota, Change, Condition, Job, Node, NodeMarks, ObjectKey, Pdb,
+    Pod, ProvisioningRequest, QuotaStatus, Sym,
 };
 use windlass_plan::SurgeObstacle;
 
@@ -95,9 +96,18 @@ pub trait Cluster: Send + Sync {
     /// Hands over the latest status and returns at once.
     fn publish(&self, status: Status);
 
-    /// Hands over a status that differs from the buffer's, and returns at once. Conditions that it
+    /// Hands over a status that differs from the object's, and returns at once. Conditions that it
     /// does not name are kept. Each pass repeats the call until the change comes back by the watch.
-    fn publish_buffer(&self, _buffer: &Arc<Buffer>, _status: BufferStatus) {}
+    fn publish_status(&self, _update: StatusUpdate) {}
+}
+
+/// A custom resource as it was planned for, and the status that it should have.
+#[derive(Clone, Debug)]
+pub enum StatusUpdate {
+    Buffer(Arc<Buffer>, BufferStatus),
+    /// A request that has been provisioned meanwhile takes no condition that says otherwise.
+    Request(Arc<ProvisioningRequest>, Vec<Condition>),
+    Quota(Arc<CapacityQuota>, QuotaStatus),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,10 +7,10 @@ use std::{
     mem::{Discriminant, discriminant},
 };
 
-use windlass_model::{Buffer, BufferCondition, BufferReference, BufferStatus, ObjectKey, Sym};
+use windlass_model::{Buffer, BufferReference, BufferStatus, Condition, ObjectKey, Sym};
 use windlass_plan::{BufferReport, BufferSettings, BufferState, PodOutcome};
 
-use crate::{Decision, context::Context};
+use crate::{Decision, StatusUpdate, context::Context};
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -27,7 +27,10 @@ impl Buffers {
             }
             let status = status(report, &context.settings.planner.buffers);
             if let Some(status) = status.filter(|it| !is_written(it, &report.buffer.status)) {
-                context.ports.cluster.publish_buffer(&report.buffer, status);
+                context
+                    .ports
+                    .cluster
+                    .publish_status(StatusUpdate::Buffer(report.buffer.clone(), status));
             }
         }
     }
@@ -57,16 +60,15 @@ fn status(report: &BufferReport, settings: &BufferSettings) -> Option<BufferStat
         status.template_generation = source.and_then(|it| it.generation).filter(|_| is_sized);
         status.replicas = is_sized.then_some(report.wanted);
         status.strategy = Some(Buffer::ACTIVE.into());
-        conditions.push((BufferCondition::READY, readiness(state)));
-        conditions.push((BufferCondition::LIMITED, limitation(&report.limited_by)));
+        conditions.push((Buffer::READY, readiness(state)));
+        conditions.push((Buffer::LIMITED, limitation(&report.limited_by)));
     }
     if settings.keep_room {
-        conditions.push((BufferCondition::PROVISIONING, provisioning(report)));
-        conditions.push((BufferCondition::AVAILABLE, availability(report)));
+        conditions.push((Buffer::PROVISIONING, provisioning(report)));
+        conditions.push((Buffer::AVAILABLE, availability(report)));
     }
     status.conditions.extend(conditions.into_iter().map(|(kind, (holds, reason, message))| {
-        let (kind, reason) = (kind.into(), reason.into());
-        BufferCondition { kind, holds, reason, message, observed_generation: buffer.generation }
+        Condition::new(kind, holds, reason, message, buffer.generation)
     }));
     Some(status)
 }

@@ -156,6 +156,7 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
         | Decision::State(_)
         | Decision::Prices(PriceNotice::FileRead)
         | Decision::BufferStuck(_)
+        | Decision::Request(_)
         | Decision::CloudReadable => return Vec::new(),
     };
     vec![event]
@@ -282,7 +283,9 @@ pub(super) fn unserved(pod: &Arc<Pod>, answer: &PodOutcome) -> Event {
             return warning(on_pod(pod), "FitsButPending", answer.to_string());
         }
         _ if node_ceiling(answer).is_some() => vec!["max total nodes in cluster reached".into()],
-        PodOutcome::NoGroup(verdicts) => tally(verdicts),
+        PodOutcome::NoGroup(verdicts) | PodOutcome::GangTooLarge { verdicts, .. } => {
+            tally(verdicts)
+        }
         _ => Vec::new(),
     };
     // The other counts go last, so that they never push the most useful group out of sight.
@@ -295,8 +298,7 @@ pub(super) fn unserved(pod: &Arc<Pod>, answer: &PodOutcome) -> Event {
 }
 
 fn node_ceiling(answer: &PodOutcome) -> Option<u32> {
-    let PodOutcome::NoGroup(verdicts) = answer else { return None };
-    verdicts.iter().find_map(|verdict| match verdict.obstacle {
+    answer.verdicts()?.iter().find_map(|verdict| match verdict.obstacle {
         Obstacle::ClusterLimit(Limit::Nodes(most)) => Some(most),
         _ => None,
     })

@@ -62,12 +62,17 @@ fn gist(answer: &PodOutcome) -> Option<Gist> {
     let mut hasher = DefaultHasher::new();
     discriminant(answer).hash(&mut hasher);
     match answer {
-        PodOutcome::NoGroup(verdicts) => match verdicts.first() {
-            Some(first) if matches!(first.obstacle, Obstacle::PassLimit(_)) => return None,
-            Some(first) => (&*first.group, discriminant(&first.obstacle)).hash(&mut hasher),
-            None => {}
-        },
-        PodOutcome::Stuck { .. } | PodOutcome::Unevaluated(_) | PodOutcome::Halted(_) => {}
+        PodOutcome::NoGroup(verdicts) | PodOutcome::GangTooLarge { verdicts, .. } => {
+            match verdicts.first() {
+                Some(first) if matches!(first.obstacle, Obstacle::PassLimit(_)) => return None,
+                Some(first) => (&*first.group, discriminant(&first.obstacle)).hash(&mut hasher),
+                None => {}
+            }
+        }
+        PodOutcome::Stuck { .. }
+        | PodOutcome::Unevaluated(_)
+        | PodOutcome::Halted(_)
+        | PodOutcome::GangIncomplete { .. } => {}
         _ => return None,
     }
     Some(hasher.finish())

@@ -44,6 +44,14 @@ pub(super) fn write(status: &Status) -> Page<'_> {
         reason_rows(&[format!("{}/{}", it.namespace, it.name)], &it.reason)
     });
     page.section("Capacity buffers", buffers);
+    let requests = first_rows(&status.requests, |it| {
+        reason_rows(&[format!("{}/{}", it.namespace, it.name)], &it.reason)
+    });
+    page.section("Provisioning requests", requests);
+    page.section(
+        "Capacity quotas",
+        first_rows(&status.quotas, |it| vec![vec![it.name.clone(), it.text.clone()]]),
+    );
     page.section(
         "Interruption, repair and upgrades",
         first_rows(&status.lifecycle, |it| lifecycle(&page, it)),

@@ -66,7 +66,7 @@ fn gist<'a>(answer: &'a PodOutcome, pod: &'a Pod) -> impl Eq + std::hash::Hash +
         | PodOutcome::Withheld(group)
         | PodOutcome::Coming(group)
         | PodOutcome::Learning(group) => (Some(group), None),
-        PodOutcome::NoGroup(verdicts) => {
+        PodOutcome::NoGroup(verdicts) | PodOutcome::GangTooLarge { verdicts, .. } => {
             verdicts.first().map(|it| (&it.group, (discriminant(&it.obstacle), &pod.shape))).unzip()
         }
         _ => (None, None),

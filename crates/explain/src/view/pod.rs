@@ -67,9 +67,12 @@ impl PodExplanation {
             PodOutcome::Coming(group) | PodOutcome::Learning(group) => {
                 view.scale_up = scene.board.history().resize(group, Some(pod));
             }
-            PodOutcome::NoGroup(verdicts) => view.groups.extend(verdicts.iter().map(|it| {
-                GroupReason { group: it.group.to_string(), reason: (&it.obstacle).into() }
-            })),
+            PodOutcome::NoGroup(verdicts) | PodOutcome::GangTooLarge { verdicts, .. } => {
+                view.groups.extend(verdicts.iter().map(|it| GroupReason {
+                    group: it.group.to_string(),
+                    reason: (&it.obstacle).into(),
+                }))
+            }
             _ => {}
         }
         view

@@ -38,6 +38,9 @@ impl From<&PodOutcome> for Reason {
             PodOutcome::Deferred => "deferred",
             PodOutcome::AwaitingExpander => "awaiting_expander",
             PodOutcome::NoGroup(_) => "no_group",
+            PodOutcome::GangIncomplete { .. } => "gang_incomplete",
+            PodOutcome::GangTooLarge { .. } => "gang_too_large",
+            PodOutcome::Requested(_) => "provisioning_request",
         };
         Self::new(code, format_args!("{answer:#}"), answer.fix())
     }
@@ -123,6 +126,7 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::NoMargin(_) => ("no_margin", "A pod only just fits elsewhere"),
         UnremovableReason::RoomRefused(_) => ("room_refused", "The scheduler refused room"),
         UnremovableReason::Parted { .. } => ("parted", "Pods that share it might be parted"),
+        UnremovableReason::Booked(_) => ("booked", "Holds a ProvisioningRequest's room"),
         UnremovableReason::Buffer(_) => ("buffer", "Holds a capacity buffer's room"),
         UnremovableReason::RemovalFailed(_) => ("removal_failed", "The last removal failed"),
         UnremovableReason::Replacing => ("replacing", "Replacing other nodes"),
@@ -135,6 +139,7 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
 fn title(blocker: &Blocker) -> &'static str {
     match blocker {
         Blocker::Unevaluated(_) => "A pod cannot be evaluated",
+        Blocker::Gang(_) => "A pod is one of a gang",
         Blocker::OwnerMissing(_) => "A pod's owner is gone",
         Blocker::TooFewReplicas { .. } => "A pod has too few replicas",
         Blocker::NoController => "A pod has no controller",

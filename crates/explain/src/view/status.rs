@@ -6,8 +6,8 @@ use windlass_model::{GroupId, OrderedMap, Timestamp, names};
 use windlass_plan::{GroupReport, Growth, Wait};
 
 use super::{
-    BufferStatus, Costs, DryRun, LifecycleNodes, Load, PendingWorkload, Reason, ScaleDown, Scene,
-    Stamp,
+    BufferStatus, Costs, DryRun, LifecycleNodes, Load, PendingWorkload, QuotaStatus, Reason,
+    RequestStatus, ScaleDown, Scene, Stamp,
 };
 use crate::frame::whole_seconds;
 
@@ -22,6 +22,10 @@ pub struct Status {
     pub pending: Vec<PendingWorkload>,
     #[serde(default)]
     pub buffers: Vec<BufferStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<RequestStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quotas: Vec<QuotaStatus>,
     #[serde(default)]
     pub lifecycle: Vec<LifecycleNodes>,
     pub scale_down: ScaleDown,
@@ -86,6 +90,8 @@ impl Status {
             groups: groups(scene),
             pending: PendingWorkload::all(&scene.frame),
             buffers: scene.frame.plan.buffers.iter().map(Into::into).collect(),
+            requests: scene.frame.plan.requests.iter().map(Into::into).collect(),
+            quotas: scene.frame.plan.quotas.iter().map(Into::into).collect(),
             lifecycle: LifecycleNodes::all(&scene.frame),
             scale_down: ScaleDown::of(&scene.frame),
         }

@@ -145,9 +145,6 @@ impl<'a> Storage<'a> {
 
     /// What placing a pod sets aside. Nothing, if its waiting claims cannot be met there.
     pub fn reserve(&self, pod: &Pod, node: NodeId, slot: &Slot) -> Vec<Reservation<'a>> {
-        if pod.claims.is_empty() {
-            return Vec::new();
-        }
         let bind = |needs: Needs<'a>| binding::bind::<Verdict>(self, &needs, node, slot).ok();
         self.needs(pod).ok().and_then(bind).unwrap_or_default()
     }

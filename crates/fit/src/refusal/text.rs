@@ -2,7 +2,7 @@
 
 use windlass_model::{Amount, HostPort, Requirement, Resource, Sym, names};
 
-use super::{ClaimProblem, Refusal};
+use super::{ClaimProblem, DeviceProblem, Refusal};
 
 impl Refusal {
     /// What kube-scheduler says of such a node in a `FailedScheduling` Event.
@@ -40,6 +40,10 @@ impl Refusal {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }
             Self::Skew { .. } => "node(s) didn't match pod topology spread constraints",
+            Self::Devices { problem: DeviceProblem::Elsewhere, .. } => {
+                "resourceclaim not available on the node"
+            }
+            Self::Devices { .. } => "cannot allocate all claims",
         };
         text.to_owned()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use windlass_model::{Constraints, Interned, Labels, OrderedMap, Pod, PodShape, Resources};
+use windlass_model::{Constraints, Interned, Labels, OrderedMap, Plugin, Pod, PodShape, Resources};
 
 use super::World;
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
         admission::{Admissions, RuleId},
         affinity::{Affinity, as_newcomer},
         anti_affinity::{self, AntiAffinity},
+        devices::wants_devices,
         ports, resources,
         spread::{SelfMatches, Spreading},
         volumes::{self, Needs},
@@ -183,19 +184,28 @@ impl World<'_> {
         };
 
         admissions.check(shape.rule, &pod.shape, slot)?;
-        if probe.has_volumes {
+        let runs = |plugin| probe.has_volumes && self.cluster.profile().runs(plugin);
+        if runs(Plugin::VolumeBinding) {
             volumes::binding::check(&self.storage, needs, node, slot)?;
+        }
+        if runs(Plugin::VolumeZone) {
             volumes::zone::check(needs, slot)?;
         }
         resources::check(&pod.shape.requests, &self.free[node.index()], &slot.node)?;
         ports::check(&pod.shape, slot)?;
-        if probe.has_volumes {
+        if runs(Plugin::VolumeRestrictions) {
             volumes::disks::check(&pod.shape, slot)?;
             volumes::single_pod::check(&self.storage, needs, &self.slots)?;
+        }
+        if runs(Plugin::NodeVolumeLimits) {
             volumes::attach_limits::check(&self.storage, needs, slot)?;
         }
         shape.anti_affinity.check(&self.counters, slot)?;
         anti_affinity::check_others(pod, &mut probe.repellers, &self.counters, slot)?;
+        // Before the refusals that more pods may lift, since none lifts this one.
+        if wants_devices(self.cluster, &pod.shape) {
+            self.devices.allocate(pod, node, slot)?;
+        }
         shape.affinity.check(pod, &self.counters, slot)?;
         shape.spreading.check(&pod.shape, &probe.spread_matches, &self.counters, slot)
     }

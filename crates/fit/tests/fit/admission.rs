@@ -73,7 +73,8 @@ fn a_cordon_can_be_tolerated_and_does_not_stop_a_daemon_set() {
 #[test]
 fn a_pod_with_a_constraint_that_cannot_be_evaluated_fits_nowhere() {
     let cluster = cluster![node("n", "cpu=4")];
-    let opaque = pod("p", "").shaped(|it| it.unevaluated = Some(Unevaluated::ResourceClaims));
+    let opaque =
+        pod("p", "").shaped(|it| it.unevaluated = Some(Unevaluated::Field("spec.new".into())));
     assert!(fitting(&cluster, opaque.clone()).is_empty());
     assert_eq!(refusal(&cluster, opaque, "n").filter(), Filter::Unevaluated);
 }

@@ -9,22 +9,6 @@ macro_rules! unused {
     };
 }
 
-pub(crate) static UNSAFE_TO_IGNORE: Section = Section {
-    title: "Not available, and refused",
-    inert: Some(
-        "These ask for a feature that this release lacks, and running without it could overspend \
-         or misplace pods. They refuse start-up unless `--allow-unsupported-flags` is given.",
-    ),
-    flags: unused! {
-        /// CapacityQuota objects would not limit scale-up.
-        "capacity-quotas-enabled": SWITCH;
-        /// ProvisioningRequests would go unanswered, and their pods be planned for one by one.
-        "enable-provisioning-requests": SWITCH;
-        /// Pods would be fitted by the default profile, which the real scheduler may disagree with.
-        "scheduler-config-file": FILE;
-    },
-};
-
 pub(crate) static UNAVAILABLE: Section = Section {
     title: "Not available",
     inert: Some(
@@ -32,19 +16,9 @@ pub(crate) static UNAVAILABLE: Section = Section {
          unless it is false or empty.",
     ),
     flags: unused! {
-        /// Pods with resource claims are reported, cause no scale-up and are never moved.
-        "enable-dynamic-resource-allocation": SWITCH;
         /// Proactive scale-up.
         "enable-proactive-scaleup": SWITCH,
         "pod-injection-limit": ANY_INTEGER;
-        /// ProvisioningRequests.
-        "check-capacity-batch-processing": SWITCH,
-        "check-capacity-processor-instance": TEXT,
-        "check-capacity-provisioning-request-batch-timebox": ANY_DURATION,
-        "check-capacity-provisioning-request-max-batch-size": ANY_INTEGER,
-        "provisioning-request-initial-backoff-time": ANY_DURATION,
-        "provisioning-request-max-backoff-cache-size": ANY_INTEGER,
-        "provisioning-request-max-backoff-time": ANY_DURATION;
         /// The Cluster API provider.
         "clusterapi-cloud-config-authoritative": SWITCH;
         /// `/snapshotz`. Use `windlass snapshot`.
@@ -61,6 +35,15 @@ pub(super) static NO_EFFECT: Section = Section {
         /// One pass always serves every group.
         "salvo-scale-up": SWITCH,
         "salvo-scale-up-budget": ANY_DURATION;
+        /// One pass always answers every ProvisioningRequest.
+        "check-capacity-batch-processing": SWITCH,
+        "check-capacity-provisioning-request-batch-timebox": ANY_DURATION,
+        "check-capacity-provisioning-request-max-batch-size": ANY_INTEGER,
+        "provisioning-request-max-backoff-cache-size": ANY_INTEGER;
+        /// Devices always count where the cluster serves them.
+        "enable-dynamic-resource-allocation": SWITCH;
+        /// No flag of Cluster Autoscaler's refuses start-up.
+        "allow-unsupported-flags": SWITCH;
         /// Groups are always resized side by side.
         "parallel-scale-up": SWITCH;
         /// Attach limits seen on a group's nodes always apply to its new ones.

@@ -50,6 +50,8 @@ pub(super) static KUBERNETES: Section = Section {
         "kube-client-qps": RATE = "5" => api.qps;
         /// Requests that may go at once, ahead of that rate.
         "kube-client-burst": BURST = "10" => api.burst;
+        /// The scheduler's KubeSchedulerConfiguration, if it changes which pods fit which nodes.
+        "scheduler-config-file": FILE => api.scheduler_config;
         /// The longest the loop sleeps. Changes in the cluster wake it sooner.
         "scan-interval": PERIOD = "10s" => engine.scan_interval;
     },
@@ -120,8 +122,6 @@ pub(super) static GENERAL: Section = Section {
         /// Plans, and reports what it would do, but writes nothing to Kubernetes or the cloud. It
         /// takes no Lease, so it runs beside another autoscaler and tells where the two differ.
         "dry-run": SWITCH = "false" => engine.planner.dry_run;
-        /// Starts with a warning where a flag for a missing feature would refuse start-up.
-        "allow-unsupported-flags": SWITCH = "false" => allow_unsupported;
     },
 };
 

@@ -48,12 +48,31 @@ pub(super) static SCALE_UP: Section = Section {
     },
 };
 
+pub(super) static BATCH: Section = Section {
+    title: "ProvisioningRequests",
+    inert: None,
+    flags: rows! {
+        /// Answers ProvisioningRequests of the classes `check-capacity` and
+        /// `best-effort-atomic-scale-up`.
+        "enable-provisioning-requests": SWITCH = "false" => engine.planner.requests.enabled;
+        /// Answers only the `check-capacity` requests whose `processorInstance` parameter is this.
+        "check-capacity-processor-instance": WORD => engine.planner.requests.processor;
+        /// The wait before a request that got no room is tried again. It doubles each time.
+        "provisioning-request-initial-backoff-time": DURATION = "1m"
+            => engine.planner.requests.initial_backoff;
+        /// The longest such wait.
+        "provisioning-request-max-backoff-time": DURATION = "10m" => engine.planner.requests.max_backoff;
+    },
+};
+
 pub(super) static LIMITS: Section = Section {
     title: "Limits",
     inert: None,
     flags: rows! {
         /// The most nodes in the cluster, counting those outside any group. 0 is no limit.
         "max-nodes-total": CAP = "0" => engine.planner.limits.max_nodes;
+        /// Keeps the nodes that each CapacityQuota selects within its limits, and writes its status.
+        "capacity-quotas-enabled": SWITCH = "false" => engine.planner.capacity_quotas;
         /// The most nodes that one pass asks for. 0 is no limit.
         "max-nodes-per-scaleup": COUNT = "1000" => engine.planner.scale_up.max_nodes_per_scale_up;
         /// Scaling keeps the cluster's CPU cores within these bounds.

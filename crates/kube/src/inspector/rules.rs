@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use windlass_cloud::Access;
 use windlass_model::Kind;
 
-use crate::{Config, paths};
+use crate::{Config, paths, wanted::Wanted};
 
 #[derive(Clone, Copy, Default, Display)]
 #[display("{verb} {resource}{}", name.map(|it| format!("/{it}")).unwrap_or_default())]
@@ -32,8 +32,7 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
         namespace: Some(config.namespace.as_str()),
         ..anywhere(resource, loss)
     };
-    let is_always_read = |kind: &Kind| !matches!(kind, Kind::PriorityConfig | Kind::Buffer);
-    for kind in Kind::ALL.into_iter().filter(is_always_read) {
+    for kind in Kind::ALL.into_iter().filter(|it| *it < Kind::PriorityConfig) {
         let optional = paths::is_optional(kind);
         let loss = match optional {
             true => "pods with volumes are planned as if there were none of these",
@@ -72,6 +71,24 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
             add(&["create"], optional("pods", "CapacityBuffers' templates are taken as written"));
         }
     }
+    let requests = (
+        Kind::ProvisioningRequest,
+        "provisioningrequests/status",
+        "ProvisioningRequests get no answer",
+    );
+    let quotas = (Kind::CapacityQuota, "capacityquotas/status", "CapacityQuotas do not work");
+    for (kind, status, loss) in
+        [requests, quotas].into_iter().filter(|it| config.wants(it.0) == Wanted::Always)
+    {
+        let rule = Rule { group: paths::api_group(kind), ..anywhere(paths::resource(kind), loss) };
+        add(&["get", "list", "watch"], rule);
+        if kind == Kind::ProvisioningRequest {
+            add(&["list", "watch"], anywhere("podtemplates", loss));
+        }
+        if acts {
+            add(&["update"], Rule { resource: status, ..rule });
+        }
+    }
     if acts {
         add(&["get", "update"], anywhere("nodes", "no node can be removed"));
         add(&["create"], anywhere("pods/eviction", "no node can be drained"));
@@ -90,6 +107,36 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
         add(&["delete"], Rule { name: Some(name), optional: true, loss, ..rule });
     }
     rules
+}
+
+/// For the kinds that only clusters with devices or gangs need.
+pub fn for_kinds(kinds: &[Kind]) -> Vec<Rule<'static>> {
+    let rules = kinds.iter().flat_map(|kind| {
+        let (optional, loss) = match kind {
+            Kind::ResourceSlice | Kind::DeviceClass | Kind::ResourceClaim => {
+                (false, "pods with ResourceClaims get no nodes, and are never moved")
+            }
+            Kind::DeviceTaintRule => {
+                (true, "devices that a DeviceTaintRule taints count as usable")
+            }
+            Kind::ClaimTemplate => {
+                (true, "a ResourceClaimTemplate is known only while some pod has a claim from it")
+            }
+            _ => (true, "all pods of a gang are taken to be needed, whatever its minimum"),
+        };
+        let (group, resource) = (paths::api_group(*kind), paths::resource(*kind));
+        let chart_value = optional.then_some("rbac.batch");
+        ["list", "watch"].map(|verb| Rule {
+            verb,
+            group,
+            resource,
+            optional,
+            loss,
+            chart_value,
+            ..Rule::default()
+        })
+    });
+    rules.collect()
 }
 
 pub fn for_steering() -> [Rule<'static>; 2] {

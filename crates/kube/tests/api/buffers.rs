@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use windlass_engine::Cluster;
 use windlass_kube::{BufferAccess, Config, KubeCluster};
-use windlass_model::{Buffer, BufferCondition, BufferStatus, Change, Kind, Object};
+use windlass_model::{Buffer, BufferStatus, Change, Condition, Kind, Object};
 
 use crate::fake::{Fake, skip};
 
@@ -132,14 +132,15 @@ async fn a_status_keeps_what_others_wrote_and_when_a_condition_began() {
 
     let cluster = fake.connect().await;
     let buffer = next(&mut cluster.watch()).await.remove(0);
-    let conditions = vec![BufferCondition {
-        kind: BufferCondition::PROVISIONING.into(),
+    let conditions = vec![Condition {
+        kind: Buffer::PROVISIONING.into(),
         holds: true,
         reason: "FakePodsInjected".into(),
         message: String::new(),
         observed_generation: 1,
     }];
-    cluster.publish_buffer(&buffer, BufferStatus { conditions, ..BufferStatus::default() });
+    let status = BufferStatus { conditions, ..BufferStatus::default() };
+    cluster.publish_status(windlass_engine::StatusUpdate::Buffer(buffer, status));
     let status = &fake.request(&format!("PUT {path}/status"), 1).await.body["status"];
     assert_eq!((&status["replicas"], &status["conditions"][0]), (&json!(7), &stored("Theirs")));
     let ours = &status["conditions"][1];

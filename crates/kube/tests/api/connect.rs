@@ -1,5 +1,5 @@
 use serde_json::json;
-use windlass_kube::{Config, KubeCluster, api_path};
+use windlass_kube::{Config, KubeCluster};
 use windlass_model::Kind;
 
 use crate::fake::Fake;
@@ -88,8 +88,8 @@ async fn a_snapshot_gets_every_page_and_whole_objects() {
     for name in ["a", "b", "c"] {
         fake.put_node(name);
     }
-    let (path, mut nodes) = (api_path(Kind::Node, ""), Vec::new());
-    fake.connect().await.list_json(&path, |node| nodes.push(node)).await.unwrap();
+    let mut nodes = Vec::new();
+    fake.connect().await.list_json(Kind::Node, |node| nodes.push(node)).await.unwrap();
     let names: Vec<_> = nodes.iter().map(|node| &node["metadata"]["name"]).collect();
     assert_eq!(names, ["a", "b", "c"]);
     assert_eq!((&nodes[2]["apiVersion"], &nodes[2]["kind"]), (&json!("v1"), &json!("Thing")));

@@ -78,6 +78,8 @@ impl Fake {
             status_config_map: Some("status".into()),
             watch_priorities: true,
             buffers: Some(BufferAccess { as_controller: true, admit: false }),
+            provisioning_requests: false,
+            capacity_quotas: false,
         }
     }
 

@@ -6,8 +6,10 @@ use derive_more::{Display, From};
 use strum::{EnumCount, VariantArray};
 
 use crate::{
-    Attachment, Buffer, Controller, CsiDriver, CsiNode, DaemonSet, Namespace, Node, OwnerKind, Pdb,
-    Pod, PriorityConfig, Pvc, StorageCapacity, StorageClass, Sym, Volume,
+    Attachment, Buffer, CapacityQuota, ClaimTemplate, Controller, CsiDriver, CsiNode, DaemonSet,
+    DeviceClass, DeviceTaintRule, Namespace, Node, OwnerKind, Pdb, Pod, PodGroup, PodTemplate,
+    PriorityConfig, ProvisioningRequest, Pvc, ResourceClaim, ResourceSlice, StorageCapacity,
+    StorageClass, Sym, Volume,
 };
 
 #[derive(Clone, Debug)]
@@ -33,15 +35,32 @@ pub enum Kind {
     Volume,
     StorageClass,
     CsiNode,
+    /// windlass can do without this kind and all that follow it.
     CsiDriver,
     StorageCapacity,
     Attachment,
     PriorityConfig,
     Buffer,
+    ResourceSlice,
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceClaim,
+    ClaimTemplate,
+    /// Kubernetes' own, from 1.36.
+    PodGroup,
+    /// Holds the pod groups of Kubernetes 1.35.
+    Workload,
+    CoschedulingPodGroup,
+    VolcanoPodGroup,
+    PodTemplate,
+    ProvisioningRequest,
+    CapacityQuota,
 }
 
 impl Kind {
     pub const ALL: [Kind; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
+    pub const POD_GROUPS: [Kind; 4] =
+        [Self::PodGroup, Self::Workload, Self::CoschedulingPodGroup, Self::VolcanoPodGroup];
 
     /// For the kinds that become a [`Controller`], how their pods name them.
     pub fn owner(self) -> Option<OwnerKind> {
@@ -74,6 +93,24 @@ pub enum Object {
     Attachment(Attachment),
     PriorityConfig(PriorityConfig),
     Buffer(Arc<Buffer>),
+    #[from(ResourceSlice)]
+    ResourceSlice(Arc<ResourceSlice>),
+    #[from]
+    DeviceClass(DeviceClass),
+    #[from]
+    DeviceTaintRule(DeviceTaintRule),
+    #[from(ResourceClaim)]
+    ResourceClaim(Arc<ResourceClaim>),
+    #[from]
+    ClaimTemplate(ClaimTemplate),
+    #[from]
+    PodGroup(PodGroup),
+    #[from]
+    PodTemplate(PodTemplate),
+    #[from(ProvisioningRequest)]
+    ProvisioningRequest(Arc<ProvisioningRequest>),
+    #[from(CapacityQuota)]
+    CapacityQuota(Arc<CapacityQuota>),
 }
 
 impl Object {
@@ -87,6 +124,15 @@ impl Object {
             Self::StorageCapacity(it) => ObjectKey::new(&it.namespace, &it.name),
             Self::PriorityConfig(it) => ObjectKey::new(&it.namespace, &it.name),
             Self::Buffer(it) => it.key.clone(),
+            Self::ResourceClaim(it) => it.key.clone(),
+            Self::ClaimTemplate(it) => it.key.clone(),
+            Self::PodGroup(it) => it.key.clone(),
+            Self::PodTemplate(it) => it.key.clone(),
+            Self::ProvisioningRequest(it) => it.key.clone(),
+            Self::ResourceSlice(it) => ObjectKey::cluster_wide(&it.name),
+            Self::DeviceClass(it) => ObjectKey::cluster_wide(&it.name),
+            Self::DeviceTaintRule(it) => ObjectKey::cluster_wide(&it.name),
+            Self::CapacityQuota(it) => ObjectKey::cluster_wide(&it.name),
             Self::Node(it) => ObjectKey::cluster_wide(&it.name),
             Self::Namespace(it) => ObjectKey::cluster_wide(&it.name),
             Self::Volume(it) => ObjectKey::cluster_wide(&it.name),

@@ -4,9 +4,7 @@ use std::{collections::hash_map::Entry, hash::Hash, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use crate::{
-    Constraints, Interned, ObjectKey, OrderedMap, Pod, PodKey, Resources, Sym, Unevaluated,
-};
+use crate::{Constraints, Interned, ObjectKey, OrderedMap, Pod, PodKey, Resources, Sym};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pods {
@@ -18,8 +16,8 @@ pub(super) struct Pods {
     pub selected_keys: Counts<Sym>,
     /// The sum of [`Pod::uncounted_failures`], by Job.
     pub uncounted_failures: Counts<ObjectKey>,
-    /// How many pods have been given each extended resource by a DRA driver.
-    pub dra_resources: Counts<Sym>,
+    /// How many pods name a pod group or a ProvisioningRequest.
+    pub in_batches: i64,
 }
 
 /// Holds no zero.
@@ -78,8 +76,8 @@ impl Pods {
         {
             adjust(&mut self.uncounted_failures, job, sign * i64::from(failures));
         }
-        if let Some(Unevaluated::DraResource(name)) = &pod.shape.unevaluated {
-            adjust(&mut self.dra_resources, name.clone(), sign);
+        if pod.shape.pod_group.is_some() || pod.shape.provisioning_request.is_some() {
+            self.in_batches += sign;
         }
     }
 

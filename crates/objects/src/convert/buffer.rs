@@ -1,11 +1,10 @@
 //! CapacityBuffers.
 
 use windlass_model::{
-    Buffer, BufferCondition, BufferReference, BufferSpec, BufferStatus, Kind, Object, ObjectKey,
-    Resource,
+    Buffer, BufferReference, BufferSpec, BufferStatus, Kind, Object, ObjectKey, Resource,
 };
 
-use super::{Convert, non_empty, quantity, uid};
+use super::{Convert, condition, non_empty, quantity, uid};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Buffer {
@@ -72,13 +71,6 @@ fn reference(spec: &wire::BufferSpec, problems: &mut Problems) -> BufferReferenc
 }
 
 fn status(status: wire::BufferStatus) -> BufferStatus {
-    let condition = |it: wire::BufferCondition| BufferCondition {
-        kind: it.r#type.into(),
-        holds: it.status == "True",
-        reason: it.reason.into(),
-        message: it.message,
-        observed_generation: it.observed_generation,
-    };
     BufferStatus {
         template: non_empty(&status.pod_template_ref.name),
         template_generation: status.pod_template_generation,

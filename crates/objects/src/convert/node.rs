@@ -37,6 +37,7 @@ impl Convert for wire::Node {
             allocatable: allocatable.into(),
             conditions: conditions(&status.conditions, &metadata),
             marks: NodeMarks { taints, cordoned: spec.unschedulable, annotations },
+            pools: Vec::new(),
         };
         Some(node.into())
     }

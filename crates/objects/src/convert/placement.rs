@@ -11,7 +11,7 @@ use super::{TAINT_EFFECTS, non_empty, selector::label_selector, syms};
 use crate::{error::Problems, wire};
 
 pub fn tolerations(
-    spec: &wire::PodSpec,
+    tolerations: &[wire::Toleration],
     path: impl Display,
     problems: &mut Problems,
 ) -> Vec<Toleration> {
@@ -31,7 +31,7 @@ pub fn tolerations(
         };
         Some(Toleration { key: non_empty(key), operator, value: Sym::new(value), effect })
     };
-    spec.tolerations.iter().enumerate().filter_map(convert).collect()
+    tolerations.iter().enumerate().filter_map(convert).collect()
 }
 
 /// The ports of containers and sidecars. Other init containers are gone too soon to hold one.
@@ -117,7 +117,7 @@ pub fn spread(pod: &wire::Pod, path: impl Display, problems: &mut Problems) -> V
     pod.spec.topology_spread_constraints.iter().enumerate().filter_map(convert).collect()
 }
 
-fn hard_spread(
+pub fn hard_spread(
     constraint: &wire::SpreadConstraint,
     metadata: &wire::ObjectMeta,
     path: impl Display,

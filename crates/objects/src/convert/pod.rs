@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use windlass_model::{
     Constraints, DoNotDisrupt, EvictionCost, EvictionPolicy, Kind, Object, ObjectKey, Owner,
-    OwnerKind, Pod, PodKey, PodShape, Resources, SafeToEvict, Scheduling, Surge, Sym, Termination,
+    OwnerKind, Pod, PodKey, PodShape, SafeToEvict, Scheduling, Surge, Sym, Termination,
     Unevaluated, names, parse_duration,
 };
 
 use super::{
-    Convert, labels, non_empty, placement, pod_status, requests::requests, selector, uid, volumes,
+    Convert, batch, labels, non_empty, placement, pod_status, requests::requests, resource_claim,
+    selector, uid, volumes,
 };
 use crate::{error::Problems, wire};
 
@@ -19,8 +20,6 @@ const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 const MARKED_DAEMON: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 const MIRROR: &str = "kubernetes.io/config.mirror";
-/// Before the name of a DeviceClass, this makes an extended resource of it.
-const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 impl Convert for wire::Pod {
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
@@ -95,29 +94,19 @@ fn shape(
         node_affinity,
         affinity: terms(&spec.affinity.pod_affinity, "podAffinity"),
         anti_affinity: terms(&spec.affinity.pod_anti_affinity, "podAntiAffinity"),
-        tolerations: placement::tolerations(spec, path, problems),
+        tolerations: placement::tolerations(&spec.tolerations, path, problems),
         host_ports: placement::host_ports(spec, path, problems),
         spread: placement::spread(pod, path, problems),
         disks: spec.volumes.iter().filter_map(|it| volumes::in_tree_disk(&it.source)).collect(),
+        has_soft_spread: (spec.topology_spread_constraints.iter())
+            .any(|it| it.when_unsatisfiable == "ScheduleAnyway"),
+        resource_claims: resource_claim::pod_claims(pod, path, problems),
+        pod_group: batch::pod_group(pod),
+        provisioning_request: batch::consumed_request(metadata),
         // Last, so that it sees the problems of every field above.
-        unevaluated: match problems.fault() {
-            Some(fault) => Some(Unevaluated::Field(fault.path().into())),
-            None => dynamic_allocation(pod, &requests),
-        },
+        unevaluated: problems.fault().map(|fault| Unevaluated::Field(fault.path().into())),
     };
     PodShape { requests, replacement_requests, constraints: constraints.into() }
-}
-
-/// A pod that asks for an ordinary extended resource shows that a DRA driver provides it only once
-/// it has been scheduled.
-fn dynamic_allocation(pod: &wire::Pod, requests: &Resources) -> Option<Unevaluated> {
-    if !pod.spec.resource_claims.is_empty() {
-        return Some(Unevaluated::ResourceClaims);
-    }
-    let mapped = pod.status.extended_resource_claim_status.request_mappings.first();
-    let mut names = requests.others().iter().map(|(name, _)| name);
-    let by_class = || names.find(|name| name.starts_with(DEVICE_CLASS_PREFIX)).cloned();
-    mapped.map(|it| Sym::new(&it.resource_name)).or_else(by_class).map(Unevaluated::DraResource)
 }
 
 /// What the scheduler's NodeDeclaredFeatures filter asks of a node for this pod.

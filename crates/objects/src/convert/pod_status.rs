@@ -26,7 +26,8 @@ pub fn status(
     };
     let is_timed = matches!(policy.do_not_disrupt, Some(DoNotDisrupt::For(_)));
     let started = status.start_time.as_ref().filter(|_| is_timed).map(wire::Time::timestamp);
-    let of_any_pod = PodStatus { health, started, ..PodStatus::default() };
+    let resource_claims = super::resource_claim::claim_names(pod);
+    let of_any_pod = PodStatus { health, started, resource_claims, ..PodStatus::default() };
     if !of_job {
         return of_any_pod;
     }

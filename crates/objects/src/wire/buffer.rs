@@ -1,6 +1,6 @@
 //! CapacityBuffers, which read the same in `v1alpha1` and `v1beta1`.
 
-use super::{ObjectMeta, ResourceList};
+use super::{ObjectMeta, ResourceList, Time};
 
 documents! {
     pub struct Buffer {
@@ -29,14 +29,15 @@ documents! {
         pub pod_template_generation: Option<i64>,
         pub replicas: Option<i32>,
         pub provisioning_strategy: String,
-        pub conditions: Vec<BufferCondition>,
+        pub conditions: Vec<Condition>,
     }
 
-    pub struct BufferCondition {
+    pub struct Condition {
         pub r#type: String,
         pub status: String,
         pub reason: String,
         pub message: String,
         pub observed_generation: i64,
+        pub last_transition_time: Option<Time>,
     }
 }

@@ -52,9 +52,36 @@ messages! {
         #[prost(message, repeated, tag = "38")]
         pub scheduling_gates: Vec<Present>,
         #[prost(message, repeated, tag = "39")]
-        pub resource_claims: Vec<Present>,
+        pub resource_claims: Vec<PodClaim>,
         #[prost(message, required, tag = "40")]
         pub resources: Requirements,
+        #[prost(message, optional, boxed, tag = "42")]
+        pub workload_ref: Option<Box<WorkloadReference>>,
+        #[prost(message, optional, tag = "43")]
+        pub scheduling_group: Option<SchedulingGroup>,
+    }
+
+    pub struct PodClaim {
+        #[prost(string, tag = "1")]
+        pub name: String,
+        #[prost(string, tag = "3")]
+        pub resource_claim_name: String,
+        #[prost(string, tag = "4")]
+        pub resource_claim_template_name: String,
+    }
+
+    pub struct WorkloadReference {
+        #[prost(string, tag = "1")]
+        pub name: String,
+        #[prost(string, tag = "2")]
+        pub pod_group: String,
+        #[prost(string, tag = "3")]
+        pub pod_group_replica_key: String,
+    }
+
+    pub struct SchedulingGroup {
+        #[prost(string, tag = "1")]
+        pub pod_group_name: String,
     }
 
     pub struct Container {
@@ -107,6 +134,8 @@ messages! {
         pub init_container_statuses: Vec<ContainerStatus>,
         #[prost(string, tag = "11")]
         pub nominated_node_name: String,
+        #[prost(message, repeated, tag = "15")]
+        pub resource_claim_statuses: Vec<PodClaimStatus>,
         #[prost(message, required, tag = "18")]
         pub extended_resource_claim_status: ExtendedResourceClaim,
         #[prost(btree_map = "string, message", tag = "19")]
@@ -117,13 +146,15 @@ messages! {
 
     /// The ResourceClaim that the scheduler made for extended resources of a DRA driver.
     pub struct ExtendedResourceClaim {
-        #[prost(message, repeated, tag = "1")]
-        pub request_mappings: Vec<RequestMapping>,
+        #[prost(string, tag = "2")]
+        pub resource_claim_name: String,
     }
 
-    pub struct RequestMapping {
+    pub struct PodClaimStatus {
+        #[prost(string, tag = "1")]
+        pub name: String,
         #[prost(string, tag = "2")]
-        pub resource_name: String,
+        pub resource_claim_name: String,
     }
 
     pub struct PodCondition {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use windlass_model::{
     Containers, DoNotDisrupt, FailureAction, FailureMatch, FailureRules, Health, Job, Kind, Object,
-    Unevaluated,
 };
 
 use crate::{decode, pod, problem_path, understood};
@@ -153,15 +152,4 @@ fn a_pod_that_needs_a_declared_feature_is_marked_and_can_still_be_bought_for() {
         let it = pod(json!({"spec": spec}));
         assert_eq!((it.eviction.node_feature.is_some(), &it.shape.unevaluated), (needs_one, &None));
     }
-}
-
-#[test]
-fn an_extended_resource_from_a_dra_driver_is_reported_as_that() {
-    let dra = |name: &str| Some(Unevaluated::DraResource(name.into()));
-    let claim = json!({"requestMappings": [{"resourceName": "nvidia.com/gpu"}]});
-    let served = pod(json!({"status": {"extendedResourceClaimStatus": claim}}));
-    assert_eq!(served.shape.unevaluated, dra("nvidia.com/gpu"));
-    let class = "deviceclass.resource.kubernetes.io/gpu";
-    let asking = pod(json!({"spec": {"containers": [{"resources": {"limits": {class: 1}}}]}}));
-    assert_eq!(asking.shape.unevaluated, dra(class));
 }

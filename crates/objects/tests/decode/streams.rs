@@ -4,7 +4,7 @@ use bytes::Bytes;
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use serde_json::Value;
 use windlass_model::{
-    Controller, Kind, Object, Scheduling, Taint, TaintEffect, Unevaluated,
+    Controller, Kind, Object, Scheduling, Taint, TaintEffect,
     fixtures::{labels, resources},
 };
 use windlass_objects::{
@@ -125,7 +125,10 @@ fn recorded_pods_say_what_their_manifests_meant() {
     assert_eq!(resizing.shape.requests, resources("pods=1,cpu=2.1,memory=2Gi"));
     assert!(resizing.termination.unwrap().due > resizing.created);
     let with_claims = as_pod(recorded_pod("pod-level"));
-    assert_eq!(with_claims.shape.unevaluated, Some(Unevaluated::ResourceClaims));
+    assert_eq!(
+        (&with_claims.shape.unevaluated, with_claims.shape.resource_claims.len()),
+        (&None, 1)
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The change that would lift each reason. There is none where waiting is enough, or where the
 //! reason's own words name it.
 
-use windlass_fit::Refusal;
+use windlass_fit::{DeviceProblem, Refusal};
 use windlass_model::{Amount, CloudErrorKind, Resource, names};
 
 use crate::{
@@ -14,7 +14,8 @@ const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 impl PodOutcome {
     pub fn fix(&self) -> Option<String> {
         Some(match self {
-            Self::NoGroup(verdicts) => match verdicts.first() {
+            Self::NoGroup(verdicts) | Self::GangTooLarge { verdicts, .. } => match verdicts.first()
+            {
                 Some(nearest) => return nearest.obstacle.fix(),
                 None => "check --nodes, --node-group-auto-discovery and the groups' tags".into(),
             },
@@ -22,6 +23,10 @@ impl PodOutcome {
             Self::Expendable { cutoff } => format!("give it a priority of {cutoff} or more"),
             Self::OtherScheduler => "add its scheduler to --allowed-scheduler-names".into(),
             Self::Unevaluated(_) => "raise the minimum size of a group that suits it".into(),
+            Self::GangIncomplete { .. } => {
+                "create the gang's other pods, or lower its minimum".into()
+            }
+            Self::Requested(name) => format!("run kubectl describe provisioningrequest {name}"),
             Self::Bought(_)
             | Self::Withheld(_)
             | Self::Coming(_)
@@ -101,6 +106,24 @@ fn fix_for_new_node(refusal: &Refusal) -> Option<String> {
             format!("declare the label {key} for the group")
         }
         Refusal::Affinity { .. } => "start the pods that it has affinity to first".into(),
+        Refusal::Devices { problem, .. } => match problem {
+            DeviceProblem::TooFew { class, suitable: 0, .. } => format!(
+                "check the request's selectors, or add a group with such devices and declare the \
+                 resource {}{class} for it",
+                names::DEVICE_CLASS_PREFIX
+            ),
+            DeviceProblem::TooFew { .. } | DeviceProblem::NoCombination => {
+                "ask for fewer devices, or add a group whose nodes have more".into()
+            }
+            DeviceProblem::NoClass(class) => format!("install the driver that provides {class}"),
+            DeviceProblem::Selector(_) => {
+                "guard each attribute in the selector with has() or a test of device.driver".into()
+            }
+            DeviceProblem::Missing(_) | DeviceProblem::NoTemplate(_) => {
+                "create it, or run windlass doctor to check the permissions".into()
+            }
+            _ => return None,
+        },
         _ => return None,
     })
 }
@@ -111,6 +134,7 @@ fn flag_of(limit: &Limit) -> &'static str {
         Limit::Cores(_) => "--cores-total",
         Limit::MemoryBytes(_) => "--memory-total",
         Limit::Gpus(..) => "--gpu-total",
+        Limit::Quota { .. } => "the CapacityQuota's limit",
     }
 }
 
@@ -193,6 +217,7 @@ impl UnremovableReason {
             | Self::Replacing
             | Self::BeingReplaced
             | Self::Awaited(_)
+            | Self::Booked(_)
             | Self::RoomRefused(_)
             | Self::Deferred
             | Self::RemovalFailed(_) => return None,
@@ -229,6 +254,7 @@ impl Blocker {
             ),
             Self::Pdb(pdb) => format!("add healthy replicas, or loosen the budget {pdb}"),
             Self::CannotSurge(_) => format!("take {} off it, so that it is evicted", names::SURGE),
+            Self::Gang(_) => "wait for the gang to end".into(),
             Self::SeveralBudgets => "narrow the budgets' selectors so that one covers it".into(),
         })
     }

@@ -85,6 +85,8 @@ pub enum UnremovableReason {
     /// This CapacityBuffer would lose room.
     #[display("CapacityBuffer {_0} needs the room")]
     Buffer(ObjectKey),
+    #[display("ProvisioningRequest {_0} has booked room on it")]
+    Booked(ObjectKey),
     #[display("the last removal failed: {_0}")]
     RemovalFailed(String),
     /// It takes the place of other nodes.
@@ -111,6 +113,8 @@ pub enum StartupWait {
     Taint(Sym),
     #[display("its device plugin to advertise {_0}")]
     Device(Resource),
+    #[display("the DRA driver {_0} to publish its ResourceSlices")]
+    Driver(Sym),
     /// Some device that its group's other nodes have.
     #[display("its device plugins")]
     Devices,
@@ -177,6 +181,8 @@ pub enum Blocker {
     /// It asks to be moved without downtime, and that cannot be done.
     #[display("has {}, and cannot surge: {_0}", names::SURGE)]
     CannotSurge(SurgeObstacle),
+    #[display("is in the gang {_0}, which cannot do without it")]
+    Gang(Sym),
 }
 
 /// Why a second copy of a pod cannot be started beside it.
@@ -241,6 +247,7 @@ impl Blocker {
             Self::SeveralBudgets => "several_budgets",
             Self::Job { .. } => "job_would_fail",
             Self::CannotSurge(_) => "cannot_surge",
+            Self::Gang(_) => "gang",
         }
     }
 }

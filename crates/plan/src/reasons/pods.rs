@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use windlass_fit::Refusal;
+use windlass_fit::{DeviceProblem, Refusal};
 use windlass_model::{Amount, GoDuration, GroupId, Pod, Resource, Scheduling, Sym, Unevaluated};
 
 use crate::{Failure, Limit, Problem};
@@ -39,6 +39,22 @@ pub enum PodOutcome {
     /// Why each group cannot help, the most useful first. Late in a backlog of very many kinds of
     /// pod, only the first and the last are kept.
     NoGroup(Arc<[GroupVerdict]>),
+    /// It has to start together with others, and too few of them exist.
+    GangIncomplete {
+        gang: Sym,
+        pods: u32,
+        needs: u32,
+    },
+    /// It has to start together with others, and only `fitting` would get a node. The verdicts say
+    /// why each group takes no more.
+    GangTooLarge {
+        gang: Sym,
+        fitting: u32,
+        needs: u32,
+        verdicts: Arc<[GroupVerdict]>,
+    },
+    /// It consumes this ProvisioningRequest, which answers for its room.
+    Requested(Sym),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +155,16 @@ impl NoDemand {
     }
 }
 
+impl PodOutcome {
+    /// Why each group cannot help, the most useful first.
+    pub fn verdicts(&self) -> Option<&Arc<[GroupVerdict]>> {
+        match self {
+            Self::NoGroup(verdicts) | Self::GangTooLarge { verdicts, .. } => Some(verdicts),
+            _ => None,
+        }
+    }
+}
+
 impl Obstacle {
     /// Lower is more useful: a group that would do but for its state comes before a near miss.
     pub fn rank(&self) -> (u8, i64) {
@@ -148,6 +174,11 @@ impl Obstacle {
             Self::TooSmall { wants, offers, .. } => {
                 (2, -((*offers as f64 / *wants as f64 * 1e6) as i64))
             }
+            // A group that has such devices is nearer than one that has none.
+            Self::Refused(Refusal::Devices { problem, .. }) => match problem {
+                DeviceProblem::TooFew { suitable, .. } => (2, -i64::from(*suitable) * 1_000_000),
+                _ => (2, i64::MIN),
+            },
             Self::Refused(refusal) => (4, -(refusal.filter() as i64)),
             _ => (0, 0),
         }
@@ -166,10 +197,9 @@ impl fmt::Display for PodOutcome {
                 write!(f, "a node would be added to {group} for it, but this is a dry run")
             }
             Self::Coming(group) => write!(f, "a node of {group} is on its way for it"),
-            Self::Learning(group) => write!(
-                f,
-                "by our estimate it just misses a node of {group}; one is on its way to find out"
-            ),
+            Self::Learning(group) => {
+                write!(f, "only a real node of {group} can show whether it fits; one is on its way")
+            }
             Self::Fits(node) => write!(f, "there is room for it on node {node}"),
             Self::Stuck { node, for_time } => write!(
                 f,
@@ -189,6 +219,19 @@ impl fmt::Display for PodOutcome {
             Self::AwaitingExpander => f.write_str("waiting for the gRPC expander's answer"),
             Self::Deferred => f.write_str("planning reached its time limit; a later pass goes on"),
             Self::NoGroup(verdicts) => write_verdicts(f, verdicts),
+            Self::GangIncomplete { gang, pods, needs } => write!(
+                f,
+                "{needs} pods of {gang} have to start together, and only {pods} are waiting"
+            ),
+            Self::GangTooLarge { gang, fitting, needs, verdicts } => {
+                write!(
+                    f,
+                    "{needs} pods of {gang} have to start together, and only {fitting} would get \
+                     a node, so none is added; "
+                )?;
+                write_verdicts(f, verdicts)
+            }
+            Self::Requested(name) => write!(f, "its room is up to ProvisioningRequest {name}"),
         }
     }
 }

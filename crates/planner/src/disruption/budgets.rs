@@ -93,8 +93,11 @@ pub(super) fn admit(
     let is_opening = |it: &&NodeFacts| it.state == NodeState::Starting && it.node.conditions.ready;
     let opening = Vec::from_iter(nodes.filter(is_opening));
     for ProposedRemoval { candidate, wait, .. } in proposals.iter_mut().flatten() {
-        *wait = (wait.take().or_else(|| cluster_wait.clone()))
-            .or_else(|| group_wait(scene, under_way, candidate.group))
+        let shared = || match candidate.is_rollback(pass) {
+            true => admit_lifecycle(pass, under_way, candidate.group, 0).err(),
+            false => cluster_wait.clone().or_else(|| group_wait(scene, under_way, candidate.group)),
+        };
+        *wait = (wait.take().or_else(shared))
             .or_else(|| candidate.finishing.clone().map(Wait::Pod))
             .or_else(|| would_crowd(&opening, candidate).then_some(Wait::Room));
     }

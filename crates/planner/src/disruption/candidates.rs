@@ -18,6 +18,8 @@ use crate::{
     demand,
     inventory::{NodeFacts, NodeState},
     pass::Pass,
+    requests,
+    templates::missing_driver,
     time::Now,
 };
 
@@ -82,6 +84,11 @@ impl<'a> Candidate<'a> {
         self.evictions().next().is_none()
     }
 
+    /// Whether it was bought in vain, so that neither its timer nor a cooldown is waited for.
+    pub fn is_rollback(&self, pass: &Pass) -> bool {
+        self.is_spare() && pass.is_rolled_back(self.facts)
+    }
+
     /// Whether, if it is unneeded, a swap could use it in place of a new node.
     pub fn is_spare(&self) -> bool {
         self.is_empty() && self.facts.state == NodeState::Ready && !self.facts.node.marks.cordoned
@@ -107,7 +114,7 @@ pub(super) fn under_threshold<'a>(
         let brake = pass.inventory.trouble(index).filter(|_| !facts.is_ready)?.brake.clone();
         brake.filter(|_| pass.tenants(facts).next().is_some()).map(UnremovableReason::Braked)
     };
-    let awaited = || scene.expected.awaited.get(&facts.id).cloned().map(UnremovableReason::Awaited);
+    let awaited = || scene.expected.awaited.get(&facts.id).map(requests::awaited);
     if let Some(keep) = exemption(pass, facts, group, instance, true)
         .or_else(braked)
         .or_else(|| under_way.hold(&facts.node.name))
@@ -304,8 +311,10 @@ fn startup_wait(pass: &Pass, node: &Node, group: usize) -> StartupWait {
     } else if let Some(taint) = node.marks.taints.iter().find(is_odd) {
         StartupWait::Taint(taint.key.clone())
     } else {
+        let driver = template.and_then(|it| missing_driver(&it.pools, node)).cloned();
         let missing = devices.find(|it| it.is_device() && node.allocatable.get(it) == 0);
-        missing.map_or(StartupWait::Devices, StartupWait::Device)
+        (driver.map(StartupWait::Driver).or(missing.map(StartupWait::Device)))
+            .unwrap_or(StartupWait::Devices)
     }
 }
 

@@ -54,6 +54,12 @@ impl DrainJudge<'_> {
         {
             return Err(Blocker::DoNotDisrupt(how_long));
         }
+        let gang = self.cluster.and_then(|it| it.gang_of(pod));
+        if let Some(gang) =
+            gang.filter(|_| pod.termination.is_none() && !pod.is_node_bound() && !self.unready)
+        {
+            return Err(Blocker::Gang(gang.id.to_string().into()));
+        }
         let expendable = self.settings.pods.is_expendable(pod);
         if pod.eviction.mirror || (expendable && !self.is_guarded(pod)) {
             return Ok(Fate::Ignored);

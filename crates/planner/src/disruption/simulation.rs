@@ -201,7 +201,7 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
     ) -> Result<(), UnremovableReason> {
         let node = candidate.facts.id;
         if let Some(pod) = self.awaited.get(&node) {
-            return Err(UnremovableReason::Awaited(pod.clone()));
+            return Err(crate::requests::awaited(pod));
         }
         if let Some(buffer) = self.inputs.reserve.awaited.get(&node) {
             return Err(UnremovableReason::Buffer(buffer.clone()));

@@ -65,6 +65,7 @@ pub(crate) fn is_up(node: &Node, settings: &NodeSettings) -> bool {
 pub(super) fn lacks_gpus(node: &Node, settings: &NodeSettings) -> bool {
     settings.gpu_label.as_ref().is_some_and(|label| node.labels.get(label).is_some())
         && node.allocatable.gpus().is_none()
+        && !node.pools.iter().any(|it| it.has_hardware())
 }
 
 /// A taint that tells of one node's condition, which a new node would not keep.

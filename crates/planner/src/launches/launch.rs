@@ -38,6 +38,11 @@ pub(super) struct Launch {
     /// The zone of each instance, if we chose them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<Sym>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_all_or_nothing: bool,
+    /// The cloud refused a part of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_cut: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +76,7 @@ impl Launch {
             // A swap is no sign of rising demand either.
             cools_down: !growth.is_retry && growth.motive != Motive::Replacement,
             zones: growth.zones.clone(),
+            is_all_or_nothing: growth.is_all_or_nothing,
             ..Self::found(growth.to - growth.from, growth.to, now)
         }
     }
@@ -88,6 +94,8 @@ impl Launch {
             phase,
             cools_down: false,
             zones: Vec::new(),
+            is_all_or_nothing: false,
+            was_cut: false,
         }
     }
 

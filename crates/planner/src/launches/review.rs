@@ -54,6 +54,8 @@ pub(crate) struct LaunchStatus {
     pub surging: bool,
     /// Whatever is on its way was not planned by this process.
     pub inherited: bool,
+    /// The instances that came of an all-or-nothing launch which fell short.
+    pub rolled_back: Vec<Sym>,
 }
 
 impl GroupLaunches {
@@ -87,6 +89,7 @@ impl GroupLaunches {
             since.is_some() || group.launches_suspended || (lapsed && gap.watches_current);
         let stands = group.launches_suspended
             || since.is_some_and(|it| !group.can_withdraw() || timers.passed(it, WITHDRAWAL_TIME));
+        let rolled_back = self.roll_back(gap.provision_time, now);
         self.launches.retain_mut(|it| it.advance(group, &self.instances, timers));
         self.launches.iter_mut().for_each(|it| it.uncounted |= given_up);
         self.reviewed = true;
@@ -99,6 +102,7 @@ impl GroupLaunches {
             doubted_zones: self.skipped_zones.on_probation(timers).cloned().collect(),
             chosen_zones: self.launches.iter().flat_map(Launch::open_zones).cloned().collect(),
             raised,
+            rolled_back,
             surging: self.surge_since.is_some(),
             inherited: !self.grown,
         }

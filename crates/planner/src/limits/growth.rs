@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use windlass_plan::{Footprint, Obstacle, Problem, Totals};
 
+use super::quotas::QuotaRoom;
 use crate::{inventory::GroupFacts, limits, pass::Pass};
 
 /// Added to the count of a zone that the cloud passes over, so that it is never the emptiest.
@@ -16,6 +17,7 @@ pub(crate) struct GrowthLimits {
     /// Why each group cannot grow at all in this pass.
     closed: Rc<[Option<Obstacle>]>,
     totals: Totals,
+    quotas: QuotaRoom,
     taken: u32,
 }
 
@@ -56,7 +58,13 @@ impl GrowthLimits {
             stocks.push(Rc::new(stock));
             closed.push(closure(pass, index, facts));
         }
-        Self { stocks, closed: closed.into(), totals: limits::committed(pass), taken: 0 }
+        Self {
+            stocks,
+            closed: closed.into(),
+            totals: limits::committed(pass),
+            quotas: QuotaRoom::new(pass),
+            taken: 0,
+        }
     }
 
     pub fn size(&self, group: usize) -> u32 {
@@ -76,7 +84,8 @@ impl GrowthLimits {
         let whole = definition.options.zero_or_max;
         let footprint = &pass.node_templates[group].as_ref().ok()?.footprint;
         let step = if whole { headroom } else { 1 };
-        if let Some(limit) = self.totals.ceiling(footprint, step, &pass.settings.limits) {
+        let limit = self.totals.ceiling(footprint, step, &pass.settings.limits);
+        if let Some(limit) = limit.or_else(|| self.quotas.ceiling(pass, group, footprint, step)) {
             return Some(Obstacle::ClusterLimit(limit));
         }
         let most = pass.settings.scale_up.max_nodes_per_scale_up;
@@ -109,7 +118,9 @@ impl GrowthLimits {
         let [takes_zone, other_takes_zone] =
             groups.map(|it| pass.inventory.groups[it].group.takes_zone);
         (headroom, takes_zone) == (other_headroom, other_takes_zone)
-            && groups.iter().all(|it| self.stocks[*it].doubted.is_empty())
+            && groups
+                .iter()
+                .all(|it| self.stocks[*it].doubted.is_empty() && !self.quotas.covers(*it))
             && zones.eq(other_zones)
             && (footprints[0] == footprints[1]
                 || footprints.into_iter().flatten().all(stays_within))
@@ -164,6 +175,7 @@ impl GrowthLimits {
         self.taken = self.taken.saturating_add_signed(change);
         if let Ok(node_template) = &pass.node_templates[group] {
             self.totals.add(&node_template.footprint, change.into());
+            self.quotas.add(pass, group, change.into());
         }
     }
 }

@@ -1,10 +1,14 @@
 //! Turns runs of pods and groups into a [`Problem`], by asking the world what fits where.
 
-use windlass_fit::{NodeId, Verdict, World};
+use windlass_fit::{NodeId, Verdict, World, wants_devices};
 use windlass_model::{OrderedMap, OrderedSet, PodShape, Resources, Sym, names};
 use windlass_solver::{DIMENSIONS, Item, Machine, Problem, Size};
 
-use super::{Order, Supply, may_balance, needs_gpu_node};
+use super::{
+    Order, Supply,
+    claimed::{self, Claimed},
+    may_balance, needs_gpu_node,
+};
 use crate::{
     limits::GrowthLimits,
     pass::Pass,
@@ -33,10 +37,10 @@ struct Seller<'a> {
 }
 
 /// Some pods of a run, and how many of them a node of each seller takes.
-struct Batch {
-    run: usize,
+pub(super) struct Batch {
+    pub run: usize,
     count: u32,
-    most: Vec<u32>,
+    pub most: Vec<u32>,
 }
 
 /// A node's values for the topology keys of a shape.
@@ -68,14 +72,15 @@ impl Market {
 
         let mut lots = probe(order, world, &sellers, runs);
         lots.retain(|lot| lot.most.iter().any(|most| *most > 0));
+        let requests = runs.iter().flat_map(|run| run.pod.shape.requests.others());
+        let mut devices: OrderedSet<_> = requests.map(|(name, _)| name.clone()).collect();
+        let claimed = Claimed::weigh(pass, world, runs, &mut lots, &mut devices);
         let start = world.checkpoint();
         let most_nodes = sellers.iter().map(|it| it.headroom as usize).sum();
         let lots = lots.into_iter().flat_map(|it| split(it, world, &sellers, runs, most_nodes));
         let lots: Vec<_> = lots.collect();
         world.rollback(start);
 
-        let requests = runs.iter().flat_map(|run| run.pod.shape.requests.others());
-        let devices: OrderedSet<_> = requests.map(|(name, _)| name).collect();
         let mut kinds: OrderedMap<_, Vec<_>> = OrderedMap::default();
         let sells_gpus = sellers.iter().any(|it| it.node_template.footprint.gpu.is_some());
         for lot in &lots {
@@ -83,7 +88,12 @@ impl Market {
             // A cap holds for each run by itself, so capped runs are kept apart.
             let capped = lot.most.iter().any(|most| (1..u32::MAX).contains(most));
             let anchor = sells_gpus && needs_gpu_node(pass, world, &runs[lot.run].pod);
-            let key = (size(requests, &devices), &lot.most, anchor, capped.then_some(lot.run));
+            let key = (
+                claimed.of_run(lot.run, size(requests, &devices)),
+                &lot.most,
+                anchor,
+                capped.then_some(lot.run),
+            );
             kinds.entry(key).or_default().push((lot.run, lot.count));
         }
         let item =
@@ -99,7 +109,7 @@ impl Market {
             let rooms =
                 seller.node_template.zone_templates.iter().map(|it| size(&it.free, &devices));
             let machine = Machine {
-                room: rooms.fold([i64::MAX; DIMENSIONS], least),
+                room: claimed.of_seller(at, rooms.fold([i64::MAX; DIMENSIONS], least)),
                 price: seller.price / highest + NODE_FEE,
                 limit: seller.headroom,
                 most: kinds.keys().map(|(_, most, ..)| most[at]).collect(),
@@ -156,7 +166,7 @@ fn least(a: Size, b: Size) -> Size {
 }
 
 /// Devices beyond the first two are left to the world's own check.
-fn size(it: &Resources, devices: &OrderedSet<&Sym>) -> Size {
+fn size(it: &Resources, devices: &OrderedSet<Sym>) -> Size {
     let device = |at| devices.get_index(at).map_or(0, |name| it.other(name));
     [it.cpu, it.memory, it.pods, it.ephemeral_storage, device(0), device(1)].map(|it| it.max(0))
 }
@@ -176,7 +186,7 @@ fn probe(order: &Order, world: &mut World, sellers: &[Seller], runs: &[Run]) -> 
             let node = zone_template.add_to(world);
             for lot in &mut lots {
                 if let Some(most @ 1..) = lot.most.last_mut() {
-                    *most = most_on(world, &runs[lot.run], node).min(*most);
+                    *most = most_on(order.pass, world, &runs[lot.run], node).min(*most);
                 }
             }
             world.rollback(start);
@@ -186,7 +196,7 @@ fn probe(order: &Order, world: &mut World, sellers: &[Seller], runs: &[Run]) -> 
 }
 
 /// How many pods of a run an empty node takes for all that is not a resource.
-fn most_on(world: &mut World, run: &Run, node: NodeId) -> u32 {
+fn most_on(pass: &Pass, world: &mut World, run: &Run, node: NodeId) -> u32 {
     let shape = &run.pod.shape;
     let is_wide = wide_keys(shape).next().is_some();
     match world.verdict(&run.pod, node) {
@@ -194,6 +204,14 @@ fn most_on(world: &mut World, run: &Run, node: NodeId) -> u32 {
         Verdict::Fits => {}
         _ => return 0,
     }
+    if wants_devices(pass.cluster, shape) {
+        return claimed::most_on(world, run, node).min(most_by_rules(world, run, node, is_wide));
+    }
+    most_by_rules(world, run, node, is_wide)
+}
+
+fn most_by_rules(world: &mut World, run: &Run, node: NodeId, is_wide: bool) -> u32 {
+    let shape = &run.pod.shape;
     let exclusive = !shape.host_ports.is_empty() || !shape.anti_affinity.is_empty();
     if is_wide {
         let by_host = shape.spread.iter().filter(|it| it.topology_key == names::HOSTNAME);

@@ -101,7 +101,7 @@ impl Planning<'_, '_> {
         coming: &mut OrderedMap<usize, Placer>,
     ) -> Vec<Unseated> {
         let mut unseated = Vec::new();
-        let demands = self.demands.iter().enumerate();
+        let demands = self.stage.clone().zip(&self.demands[self.stage.clone()]);
         let by_key: FxHashMap<_, _> = demands.map(|(at, it)| (&it.key, at)).collect();
         let seats = self.seats(|name| self.last.named.contains(name));
         let nodes: FxHashMap<_, _> = seats.into_iter().map(|(node, it)| (it, node)).collect();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use windlass_fit::NodeId;
 use windlass_model::{Interned, OrderedMap, OrderedSet, Pod, Resource, Resources, Timestamp};
-use windlass_plan::{Effort, ScaleUpOption, StepBudget};
+use windlass_plan::{Effort, Obstacle, ScaleUpOption, StepBudget};
 
 use super::{Planning, Site, expander::ExpanderChain, mixing::Round, refused_room::MOST_TRIES};
 use crate::{
@@ -49,6 +49,7 @@ struct Trial {
     peak_load: Resources,
     /// The least, of the nodes that take pods, if they have devices.
     least_load: Resources,
+    dra_waste: f64,
     /// When the oldest of the pods was made.
     oldest: Timestamp,
     /// How many pods it would leave with no room beside the pods that they have to be near.
@@ -82,11 +83,10 @@ impl Packing {
 
 impl Planning<'_, '_> {
     /// Serves one priority after the other, so that limits bind on the least important pods.
-    pub(super) fn buy(&mut self, chooser: &mut ExpanderChain) {
-        let (mut start, mut rounds) = (0, 0);
+    pub(super) fn buy(&mut self, chooser: &mut ExpanderChain, step_budget: StepBudget) {
+        let (mut start, mut rounds) = (self.stage.start, 0);
         let priority = |demand: &Demand| demand.sample.shape.priority.unwrap_or(0);
-        let step_budget = self.pass.settings.effort.for_buying().start(self.world);
-        for tier in self.demands.chunk_by(|a, b| priority(a) == priority(b)) {
+        for tier in self.demands[self.stage.clone()].chunk_by(|a, b| priority(a) == priority(b)) {
             if step_budget.is_over(self.world) {
                 self.cut_short = true;
                 break;
@@ -117,7 +117,7 @@ impl Planning<'_, '_> {
         }
     }
 
-    fn buy_for(
+    pub(super) fn buy_for(
         &mut self,
         tier: Range<usize>,
         only: Option<&[usize]>,
@@ -205,7 +205,9 @@ impl Planning<'_, '_> {
         step_budget: StepBudget,
     ) -> Option<Vec<NodeId>> {
         self.renew_offers(bids);
+        let least = self.least_offer.unwrap_or(0) as usize;
         let offers = || bids.iter().filter_map(|(group, bid)| Some((*group, bid.offer.as_ref()?)));
+        let offers = || offers().filter(|(_, offer)| offer.option.pods.len() >= least);
         let fewest = offers().map(|(_, offer)| offer.stranded).min()?;
         let offers = || offers().filter(|(_, offer)| offer.stranded == fewest);
         // Every group gets its turn before one that has failed these pods is tried again.
@@ -215,21 +217,23 @@ impl Planning<'_, '_> {
             .map(|(group, offer)| (group, offer.option.clone()))
             .unzip();
         // The mix knows nothing of pods that must be together.
-        let winner =
-            if chooser.mixes() && !self.has_a_leader(bids.values().flat_map(|it| &it.demands)) {
-                let listed = chooser.shortlist(&options).into_iter();
-                let listed: Vec<_> = listed.map(|at| (groups[at], &options[at])).collect();
-                let mut demands: OrderedSet<_> =
-                    listed.iter().flat_map(|(group, _)| &bids[group].demands).copied().collect();
-                demands.sort_unstable();
-                match self.buy_mix(&listed, &Vec::from_iter(demands), step_budget) {
-                    Round::Bought(nodes) => return Some(nodes),
-                    Round::Single(group) => group,
-                    Round::Nothing => return None,
-                }
-            } else {
-                *groups.get(chooser.choose(&options)?)?
-            };
+        let winner = if chooser.mixes()
+            && self.least_offer.is_none()
+            && !self.has_a_leader(bids.values().flat_map(|it| &it.demands))
+        {
+            let listed = chooser.shortlist(&options).into_iter();
+            let listed: Vec<_> = listed.map(|at| (groups[at], &options[at])).collect();
+            let mut demands: OrderedSet<_> =
+                listed.iter().flat_map(|(group, _)| &bids[group].demands).copied().collect();
+            demands.sort_unstable();
+            match self.buy_mix(&listed, &Vec::from_iter(demands), step_budget) {
+                Round::Bought(nodes) => return Some(nodes),
+                Round::Single(group) => group,
+                Round::Nothing => return None,
+            }
+        } else {
+            *groups.get(chooser.choose(&options)?)?
+        };
         let groups = self.balanced_with(winner, last_failed, bids);
         bids[&winner].offer = None;
         let effort = self.pass.settings.effort.for_buying();
@@ -298,6 +302,7 @@ impl Planning<'_, '_> {
             }
         }
         let nodes = packing.nodes.len() as u32;
+        let dra_waste = self.dra_waste(&packing);
         let stranded = self.stranded_by(&mut packing);
         self.world.rollback(start);
         let least_load = least_load.unwrap_or_default();
@@ -308,9 +313,21 @@ impl Planning<'_, '_> {
             requested,
             peak_load,
             least_load,
+            dra_waste,
             oldest,
             stranded,
         }
+    }
+
+    /// How many of the stage's pods that are left a group takes before something stops it, and what.
+    pub(super) fn limit_of(&mut self, group: usize) -> Option<(u32, Obstacle)> {
+        let (start, demands) = (self.world.checkpoint(), self.held_by(group, self.stage.clone()));
+        let effort =
+            self.pass.settings.effort.for_reasons().share(self.pass.inventory.groups.len());
+        let packing = self.pack(&[group], &demands, effort, Purpose::Trial);
+        self.world.rollback(start);
+        let pods = packing.runs.iter().map(|it| it.1.placed.len() as u32).sum();
+        Some((pods, packing.growth_limits.obstacle(self.pass, group).filter(|_| pods > 0)?))
     }
 
     fn offer(&self, group: usize, trial: &Trial) -> Option<Offer> {
@@ -328,8 +345,9 @@ impl Planning<'_, '_> {
             self.guards[group].last_refusal(shape).max(room)
         };
         let Trial { nodes, pods, requested, least_load, stranded, .. } = trial;
+        let option = self.option(group, *nodes, pods.clone(), requested.clone(), least_load)?;
         Some(Offer {
-            option: self.option(group, *nodes, pods.clone(), requested.clone(), least_load)?,
+            option: ScaleUpOption { dra_waste: trial.dra_waste, ..option },
             failed: failed.or_else(refused),
             stranded: *stranded,
         })
@@ -357,6 +375,7 @@ impl Planning<'_, '_> {
         let idle_devices = devices.iter().filter(|it| least_load.get(it) == 0).cloned().collect();
         Some(ScaleUpOption {
             idle_devices,
+            dra_waste: 0.0,
             group,
             nodes,
             pods,
@@ -471,7 +490,7 @@ impl Planning<'_, '_> {
         packing.placer.nodes
     }
 
-    fn place_all(&mut self, demands: Range<usize>, nodes: Vec<NodeId>) {
+    pub(super) fn place_all(&mut self, demands: Range<usize>, nodes: Vec<NodeId>) {
         let mut placer = Placer::new(nodes);
         for demand in demands {
             if !self.awaits_its_family(demand) {

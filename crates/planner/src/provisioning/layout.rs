@@ -42,7 +42,8 @@ impl Planning<'_, '_> {
         for (at, &(demand, node)) in placements {
             if !matches!(self.sites[&node], Site::Ready(_))
                 && !self.demands[demand].is_foreseen()
-                && !self.trusted.contains(&at)
+                && !self.trusted.iter().any(|it| it.contains(&at))
+                && !self.wholes.contains_key(&demand)
             {
                 *counts.entry((demand, node)).or_default() += 1;
             }

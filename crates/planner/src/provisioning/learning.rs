@@ -1,5 +1,5 @@
 //! Buys one node to find out, where only an estimate, a learned taint or some bad nodes stand
-//! between a pod and a group.
+//! between a pod and a group, or where its DRA devices are unknown.
 
 use super::{Planning, expander::ExpanderChain};
 use crate::templates::{NodeTemplate, ZoneTemplate};
@@ -13,11 +13,12 @@ impl Planning<'_, '_> {
             .filter_map(|it| Some((it, self.at_best(it)?)))
             .collect();
         for demand in 0..self.demands.len() {
-            if self.runs[demand].left == 0 {
+            if self.runs[demand].left == 0 || !self.may_buy_for(demand) {
                 continue;
             }
             let hopeful = hopes.iter().filter(|(group, best)| self.may_fit(demand, *group, best));
             let mut groups: Vec<usize> = hopeful.map(|(group, _)| *group).collect();
+            groups.extend(self.may_have_devices(&self.demands[demand].sample, &hopes));
             let shape = &self.demands[demand].sample.shape;
             groups.extend(self.wary_groups.iter().filter(|it| self.guards[**it].doubts(shape)));
             let teacher = groups.iter().copied().find(|group| self.has_a_node_coming(*group));
@@ -45,7 +46,7 @@ impl Planning<'_, '_> {
             && at_best.would_take(self.world, pod)
     }
 
-    fn has_a_node_coming(&self, group: usize) -> bool {
+    pub(super) fn has_a_node_coming(&self, group: usize) -> bool {
         let facts = self.facts(group);
         self.growth_limits.size(group) > facts.desired
             || facts.expected_instances() + facts.counts.starting > 0

@@ -10,6 +10,7 @@ use windlass_plan::{GroupVerdict, Motive, Obstacle, PodOutcome, PodReport};
 use super::{Expected, Planning, Site, fairness::Progress, refused_room};
 use crate::{
     inventory::{NodeState, SETTLING_TIME},
+    requests::is_stand_in,
     time::Moment,
 };
 
@@ -100,7 +101,16 @@ impl Planning<'_, '_> {
                         .reports
                         .push(PodReport { pods, answer: PodOutcome::Learning(id(group)) });
                 }
-                None => unserved.push((index, pods)),
+                None => match self.wholes.get(&index).and_then(|(it, verdict)| verdict.outcome(it))
+                {
+                    Some(answer) => {
+                        outcomes.expected.is_unsettled |= answer.verdicts().is_none();
+                        outcomes.reports.push(PodReport { pods, answer });
+                    }
+                    // A booking keeps what it finds.
+                    None if is_stand_in(&pods[0]) => {}
+                    None => unserved.push((index, pods)),
+                },
             }
         }
         self.answer_unserved(unserved, &mut outcomes);
@@ -130,7 +140,8 @@ impl Planning<'_, '_> {
         outcomes: &mut Outcomes,
     ) -> PodOutcome {
         let (timers, oldest) = (&self.pass.timers, &pods[0]);
-        if is_replacement(oldest) {
+        // The scheduler places none of a gang before the last node is there.
+        if is_replacement(oldest) || self.is_assembling(demand) {
             outcomes.expected.runs.push((self.demands[demand].sample.clone(), pods.len() as u32));
             return PodOutcome::Fits(self.world.node(node).name.clone());
         }
@@ -138,7 +149,8 @@ impl Planning<'_, '_> {
         let since = known.unwrap_or(timers.now.moment);
         outcomes.fitting.insert(oldest.key.clone(), since);
         let node = self.world.node(node).name.clone();
-        if timers.passed(since, refused_room::PATIENCE) {
+        // A scheduler may hold a gang back for a queue's sake, and more nodes would not change that.
+        if !self.wholes.contains_key(&demand) && timers.passed(since, refused_room::PATIENCE) {
             outcomes.stuck.push((demand, node.clone(), since));
         }
         // Twice the time, since the room may be a terminating pod's.

@@ -101,7 +101,7 @@ impl<'a> Planning<'a, '_> {
         self.use_free_room(wants);
         if self.runs.iter().any(|run| run.left > 0) {
             self.twins = twins::find(self.pass, self.world, demands);
-            self.buy(chooser);
+            self.buy(chooser, self.pass.settings.effort.for_buying().start(self.world));
             self.buy_to_learn(chooser);
         }
         let mut refill = self.report_on(wants.to_vec(), reports);
@@ -140,7 +140,8 @@ impl<'a> Planning<'a, '_> {
         if self.demands.is_empty() {
             self.survey();
         }
-        self.demands = demands;
+        (self.demands, self.stage) = (demands, 0..demands.len());
+        self.wholes.clear();
         self.runs = demands.iter().map(|it| Run::new(it.sample.clone(), it.count)).collect();
         self.placements.clear();
         self.learners.clear();

@@ -14,21 +14,39 @@ const IMMINENT_EXIT: Duration = Duration::from_secs(35);
 /// How long past its grace period a pod is still expected to go.
 const OVERSTAY: Duration = Duration::from_secs(5);
 
-impl Planning<'_, '_> {
-    pub(super) fn use_room(&mut self) {
-        if self.demands.is_empty() {
-            return;
-        }
-        let ready = self.survey();
-        let (last, mut coming) = (self.last, self.coming_by_group());
-        let unseated = self.replay_assignments(&last.assignments, &mut coming);
+/// The nodes that need not be bought.
+pub(super) struct Rooms {
+    ready: Vec<NodeId>,
+    coming: OrderedMap<usize, Placer>,
+    /// The ready nodes and then the coming ones, and the coming ones alone.
+    all: Placer,
+    upcoming: Placer,
+}
 
-        self.place_without_preempting(&ready);
+impl Rooms {
+    /// To be called when pods have been taken off these nodes.
+    pub fn reopen(&mut self, nodes: &[NodeId]) {
+        let placers = self.coming.values_mut().chain([&mut self.all, &mut self.upcoming]);
+        placers.for_each(|it| it.reopen(nodes.iter().copied()));
+    }
+}
+
+impl Planning<'_, '_> {
+    pub(super) fn rooms(&mut self) -> Rooms {
+        let (ready, coming) = (self.survey(), self.coming_by_group());
         let upcoming = Vec::from_iter(coming.values().flat_map(|it| it.nodes.clone()));
-        let mut placer = Placer::new(ready.into_iter().chain(upcoming.clone()).collect());
-        let mut upcoming = Placer::new(upcoming);
+        let all = Placer::new([&ready[..], &upcoming].concat());
+        Rooms { ready, coming, all, upcoming: Placer::new(upcoming) }
+    }
+
+    /// Places the stage's pods. Only those that start one by one are `divisible`.
+    pub(super) fn place_in_room(&mut self, rooms: &mut Rooms, divisible: bool) {
+        let Rooms { ready, coming, all, upcoming } = rooms;
+        let last = self.last;
+        let unseated = self.replay_assignments(&last.assignments, coming);
+        self.place_without_preempting(ready);
         // Pods with fewer groups to choose from go first, or others might take their nodes.
-        let mut order: Vec<usize> = (0..self.demands.len()).collect();
+        let mut order: Vec<usize> = self.stage.clone().collect();
         order.sort_by_cached_key(|demand| {
             let shape = &self.demands[*demand].sample.shape;
             let node_templates = coming.keys().flat_map(|group| &self.pass.node_templates[*group]);
@@ -40,23 +58,25 @@ impl Planning<'_, '_> {
         });
         let step_budget = self.pass.settings.effort.for_existing_room().start(self.world);
         for demand in order {
-            if !step_budget.is_over(self.world) {
+            if !divisible || !step_budget.is_over(self.world) {
                 let has_tried_ready = self.runs[demand].pod.shape.never_preempts;
-                self.place(demand, if has_tried_ready { &mut upcoming } else { &mut placer });
+                self.place(demand, if has_tried_ready { upcoming } else { all });
             } else if std::mem::take(&mut self.runs[demand].left) > 0 {
                 self.deferred.insert(demand);
             }
         }
-        if self.mixes {
+        if self.mixes && divisible {
             let checked = self.placements.len();
-            self.trust_mixes(&unseated, &coming);
-            self.trusted = checked..self.placements.len();
+            self.trust_mixes(&unseated, coming);
+            self.trusted.push(checked..self.placements.len());
         }
     }
 
     /// To a pod with `preemptionPolicy: Never`, the room of expendable pods is not free.
     fn place_without_preempting(&mut self, ready: &[NodeId]) {
-        let mut demands = (0..self.runs.len())
+        let mut demands = self
+            .stage
+            .clone()
             .filter(|it| self.demands[*it].sample.shape.never_preempts)
             .peekable();
         if demands.peek().is_none() {
@@ -135,6 +155,7 @@ impl Planning<'_, '_> {
                 NodeState::Ready => facts.settling,
                 _ => continue,
             };
+            self.rolled_back.extend(self.pass.is_rolled_back(facts).then_some(facts.id));
             let member = facts.member.filter(|_| is_new);
             if let Some((group, instance)) = member
                 && let Ok(node_template) = &self.pass.node_templates[group]
@@ -168,6 +189,10 @@ impl Planning<'_, '_> {
                 };
                 let node = node_template.zone_templates[zone].add_to(self.world);
                 self.sites.insert(node, Site::Coming(group));
+                let instance = facts.booting.get(index);
+                self.rolled_back.extend(
+                    instance.filter(|it| facts.launches.rolled_back.contains(&it.id)).map(|_| node),
+                );
             }
         }
     }

@@ -14,6 +14,7 @@ use crate::{
     inventory::{NodeFacts, NodeState, SETTLING_TIME},
     pass::Pass,
     per_group::PerGroup,
+    requests::is_stand_in,
     time::{Moment, Now, Timers},
 };
 
@@ -22,6 +23,12 @@ const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
 /// A pending pod loses little by another try. A running one would lose its node.
 const PAUSE_FOR_SWAPS: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// How long a scheduler gets to place a gang that has all its nodes.
+const GANG_TIME: Duration = Duration::from_secs(5 * 60);
+
+/// For the shapes of waiting gangs, since when the gang has had all its nodes Ready.
+pub(super) type Assembled = FxHashMap<Interned<PodShape>, Option<Moment>>;
 
 /// One group's record of the shapes that its nodes were bought for.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -111,16 +118,17 @@ impl Record {
     }
 }
 
-pub(super) fn review(
+pub(super) fn review<'a>(
     pass: &Pass,
     world: &mut World,
-    demands: [&[Demand]; 2],
+    demands: impl Iterator<Item = &'a [Demand]>,
+    assembled: &Assembled,
     guards: &mut PerGroup<RunawayGuard>,
 ) -> Vec<Notice> {
     let (timers, mut notices) = (&pass.timers, Vec::new());
+    let same_shape = demands.flat_map(|it| it.chunk_by(|a, b| a.sample.shape == b.sample.shape));
     let same_shape =
-        demands.iter().flat_map(|it| it.chunk_by(|a, b| a.sample.shape == b.sample.shape));
-    let same_shape = same_shape.filter(|it| !it.iter().all(Demand::is_foreseen));
+        same_shape.filter(|it| is_stand_in(&it[0].sample) || !it.iter().all(Demand::is_foreseen));
     let pending: OrderedMap<_, _> = same_shape.map(|it| (&it[0].sample.shape, it)).collect();
     let step_budget = pass.settings.effort.for_judging_new_nodes().start(world);
     for (group, guard) in guards.values_mut().enumerate() {
@@ -143,7 +151,14 @@ pub(super) fn review(
                 && !step_budget.is_over(world)
             {
                 let arrivals = recent.iter().copied().filter(|node| arrived_after(after, node));
-                notices.extend(judge(pass, world, group, arrivals, demands, record));
+                notices.extend(judge(
+                    pass,
+                    world,
+                    group,
+                    arrivals,
+                    (demands, assembled.get(shape)),
+                    record,
+                ));
             }
             refusals.extend(
                 record.refused.filter(|_| !record.is_in_doubt).map(|at| (shape.clone(), at)),
@@ -177,7 +192,7 @@ fn judge<'a>(
     world: &mut World,
     group: usize,
     arrivals: impl Iterator<Item = &'a NodeFacts<'a>>,
-    demands: &[Demand],
+    (demands, assembled): (&[Demand], Option<&Option<Moment>>),
     record: &mut Record,
 ) -> Option<Notice> {
     let timers = &pass.timers;
@@ -197,6 +212,11 @@ fn judge<'a>(
     let mut judged = record.expected_after;
     for node in arrivals {
         if !timers.passed(node.ready_since?, SETTLING_TIME) {
+            continue;
+        }
+        let awaits_gang =
+            assembled.is_some_and(|since| since.is_none_or(|it| !timers.passed(it, GANG_TIME)));
+        if awaits_gang && world.verdict(pod, node.id) == Verdict::Fits {
             continue;
         }
         let expected = &node_template.zone_templates[0].node.marks.taints;
@@ -241,8 +261,8 @@ fn is_excused(pass: &Pass, world: &mut World, demand: &Demand, node: &NodeFacts)
     let Some((group, instance)) = node.member else { return true };
     let Ok(node_template) = &pass.node_templates[group] else { return true };
     if world.verdict(pod, node.id) == Verdict::Fits {
-        // A node that was bought for a buffer is meant to stay unused.
-        return demand.pods.is_empty();
+        // A node that was bought for a buffer or a request is meant to stay unused.
+        return demand.pods.is_empty() || is_stand_in(pod);
     }
     // One cordon is somebody's decision. More may be how the group's nodes come up, unless they
     // have taken pods.

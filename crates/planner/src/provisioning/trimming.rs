@@ -43,7 +43,8 @@ impl Planning<'_, '_> {
         let is_tied = spreads.any(|it| it.topology_key != names::HOSTNAME)
             || (!demands.is_empty()
                 && self.demands.iter().any(|it| !it.sample.shape.affinity.is_empty()));
-        if is_tied && step_budget.is_over(self.world) {
+        let is_of_a_gang = demands.iter().any(|it| self.wholes.contains_key(it));
+        if is_of_a_gang || (is_tied && step_budget.is_over(self.world)) {
             return false;
         }
         let (start, recorded) = (self.world.checkpoint(), self.placements.len());

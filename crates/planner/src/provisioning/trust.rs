@@ -1,6 +1,7 @@
 //! Lets pods wait for the nodes of a mix although first-fit finds no place for them there. A mix is
 //! packed more tightly than that, so what counts is the room of its nodes in sum.
 
+use windlass_fit::wants_devices;
 use windlass_model::{OrderedMap, Resources};
 
 use super::{Planning, Site, assignments::Unseated};
@@ -24,7 +25,7 @@ impl Planning<'_, '_> {
     /// While the scheduler fills steered nodes, the pods that it leaves over gather for one purchase.
     fn await_steered_pods(&mut self, coming: &OrderedMap<usize, Placer>) {
         let Some(opened) = self.pass.filling_since else { return };
-        for demand in 0..self.runs.len() {
+        for demand in self.stage.clone() {
             let run = &self.runs[demand];
             let group = coming.iter().find(|it| self.may_hold(*it.0, &run.pod.shape));
             if let Some(node) =
@@ -43,7 +44,7 @@ impl Planning<'_, '_> {
         let inherited =
             coming.iter().filter(|(group, _)| pass.inventory.groups[**group].launches.inherited);
         let mut room = self.room_of(inherited.clone().map(|(_, placer)| placer));
-        for demand in 0..self.runs.len() {
+        for demand in self.stage.clone() {
             let (pod, left) = (&self.runs[demand].pod, self.runs[demand].left);
             if left > 0
                 && pod.created <= pass.started.wall
@@ -95,6 +96,8 @@ impl Planning<'_, '_> {
     fn wait_for(&mut self, demand: usize, most: u32, group: &Placer, room: &mut Resources) {
         let run = &mut self.runs[demand];
         let requests = &run.pod.shape.requests;
+        // A sum of resources says nothing of devices.
+        let most = if wants_devices(self.pass.cluster, &run.pod.shape) { 0 } else { most };
         for _ in 0..most.min(run.left) {
             if !room.covers(requests) {
                 return;

@@ -10,7 +10,9 @@ use crate::{demand::Demand, pass::Pass};
 pub(super) fn find(pass: &Pass, world: &World, demands: &[Demand]) -> Vec<usize> {
     let node_bound = pass.node_templates.iter().flatten().flat_map(|it| it.node_bound_pods());
     let pods = demands.iter().map(|demand| &demand.sample).chain(node_bound);
-    let label_keys = world.node_label_keys(pods.map(|pod| &**pod));
+    let mut label_keys = world.node_label_keys(pods.map(|pod| &**pod));
+    let gangs = demands.iter().filter_map(|it| pass.cluster.gang_of(&it.sample));
+    label_keys.extend(gangs.filter_map(|it| it.topology_key.cloned()));
     let node_template = |group: usize| {
         let is_divisible = !pass.inventory.groups[group].group.options.zero_or_max;
         pass.node_templates[group].as_ref().ok().filter(|_| is_divisible)

@@ -4,17 +4,19 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{
-    AttachLimit, ClusterState, DeclaredTemplate, Group, Labels, Node, Pod, Resource, Resources,
-    Sym, Taint, names,
+    AttachLimit, ClusterState, DeclaredTemplate, Group, Labels, Node, Pod, Pool, Resource,
+    Resources, Sym, Taint, names,
 };
 use windlass_plan::NodeSettings;
 
 use super::{
     edits::Edits,
     hardware::Hardware,
+    pools,
     startup_taints::{self, StartupTaints},
 };
 use crate::{
+    dra,
     inventory::{NodeFacts, NodeState, is_passing_taint},
     time::{Moment, Now, Timers},
 };
@@ -73,6 +75,7 @@ pub(crate) struct ObservedTemplate {
     /// The most that allocatable could turn out to be, while it rests on an estimate.
     pub at_best: Option<Resources>,
     pub attach_limits: Vec<AttachLimit>,
+    pub pools: Vec<Arc<Pool>>,
     pub node_bound_pods: Vec<Arc<Pod>>,
     pub defined: Arc<DeclaredTemplate>,
 }
@@ -84,6 +87,11 @@ impl Learning {
         let learned = self.hardware().filter(|_| self.edits.is_none()).map(|it| &it.allocatable);
         let resources = defined.chain(learned).flat_map(Resources::iter);
         resources.map(|(resource, _)| resource).filter(Resource::is_device)
+    }
+
+    /// The DRA devices that the group's nodes have shown.
+    pub fn pools(&self) -> &[Arc<Pool>] {
+        self.hardware().map_or(&[], |it| &it.pools)
     }
 
     /// Whether something is known that a new process could not learn again from the group's nodes.
@@ -171,6 +179,11 @@ impl Learning {
         teachers.truncate(MOST_TEACHERS);
 
         let current = right_type && after_edits && up_to_date;
+        let pools = if current && !knows_machine && self.edits.is_some() {
+            Vec::new()
+        } else {
+            self.pools().to_vec()
+        };
         let earlier = self.lesson.take();
         let mut labels = common_labels(&teachers);
         let mut taints = settled.then(|| common_taints(&teachers, settings));
@@ -208,13 +221,19 @@ impl Learning {
             unconfirmed_since: None,
             labels,
             taints,
-            hardware: right_type.then(|| Hardware::of(&teachers, cluster)),
+            hardware: right_type
+                .then(|| Hardware::of(&teachers, cluster, self.definition.as_deref(), pools)),
             node_bound_pods: node_bound_pods(teachers[0], cluster),
             current: current && settled,
         });
     }
 
-    pub fn observed(&self, group: &Group, now: Now) -> Result<ObservedTemplate, String> {
+    pub fn observed(
+        &self,
+        group: &Group,
+        cluster: &ClusterState,
+        now: Now,
+    ) -> Result<ObservedTemplate, String> {
         let blank = Arc::default();
         let definition = match (&self.definition, self.hardware(), &group.template) {
             (Some(definition), ..) => definition,
@@ -227,12 +246,27 @@ impl Learning {
                 taints.push(taint);
             }
         }
-        let (capacity, allocatable) = self.resources(definition);
+        let pools = Some(self.pools().to_vec()).filter(|it| !it.is_empty());
+        let pools = pools.unwrap_or_else(|| pools::declared(definition));
+        let (capacity, mut allocatable) = self.resources(definition);
+        // What the definition expects of a device plugin is not there if DRA provides it.
+        let advertised = self.hardware().map_or(&definition.declared, |it| &it.allocatable);
+        let is_unadvertised = |it: &Resource| {
+            (advertised.get(it) == 0 || it.name().starts_with(names::DEVICE_CLASS_PREFIX))
+                && it.is_device()
+                && dra::stands_in_for(cluster, &pools, it)
+        };
+        if !pools.is_empty() {
+            allocatable = allocatable.iter().filter(|it| !is_unadvertised(&it.0)).collect();
+        }
         let measured = self.tried || self.lesson.as_ref().is_some_and(|lesson| lesson.current);
         let at_best = (!measured).then(|| {
             let mut best = allocatable.clone();
             best.raise_to(&definition.capacity);
             best.overlay(definition.declared.iter());
+            if !pools.is_empty() {
+                best = best.iter().filter(|it| !is_unadvertised(&it.0)).collect();
+            }
             let unknown = names::NETWORK_RESOURCES
                 .map(Resource::named)
                 .into_iter()
@@ -253,6 +287,7 @@ impl Learning {
             allocatable,
             at_best,
             attach_limits: self.hardware().map(|it| it.attach_limits.clone()).unwrap_or_default(),
+            pools,
             node_bound_pods: self.lesson.iter().flat_map(|it| it.node_bound_pods.clone()).collect(),
             defined: definition.clone(),
         })

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use windlass_fit::{NodeId, Verdict, World, admits};
+use windlass_fit::{NodeId, Verdict, World, add_unlisted_room, admits};
 use windlass_model::{
     AttachLimit, ClusterState, DaemonSet, DeclaredTemplate, Interned, Labels, Node, NodeConditions,
-    NodeMarks, OwnerKind, Pod, PodShape, Resource, Resources, Sym, Taint, Timestamp, names,
+    NodeMarks, OwnerKind, Pod, PodShape, Pool, Resource, Resources, Sym, Taint, Timestamp, names,
 };
 use windlass_plan::{Footprint, NodeSettings};
 
@@ -55,7 +55,7 @@ impl NodeTemplate {
         let offered = zone_templates[0].node.allocatable.iter().map(|(it, _)| it);
         Self {
             devices: offered.filter(is_hardware).collect(),
-            footprint: Footprint::of(&zone_templates[0].node.labels, &observed.capacity, settings),
+            footprint: Footprint::of(&zone_templates[0].node, settings),
             zone_templates,
             at_best: observed.at_best,
             doubted_taints: observed.doubted_taints,
@@ -71,6 +71,10 @@ impl NodeTemplate {
     /// The DaemonSet and mirror pods of its new nodes.
     pub fn node_bound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.zone_templates.iter().flat_map(|zone_template| &zone_template.node_bound_pods)
+    }
+
+    pub fn pools(&self) -> &[Arc<Pool>] {
+        &self.zone_templates[0].node.pools
     }
 
     pub fn allocatable(&self) -> &Interned<Resources> {
@@ -122,11 +126,13 @@ impl ZoneTemplate {
             allocatable: Interned::new(observed.allocatable.clone()),
             conditions: NodeConditions { ready: true, ..NodeConditions::default() },
             marks: NodeMarks { taints: observed.taints.clone(), ..NodeMarks::default() },
+            pools: observed.pools.clone(),
         };
         let seen = &observed.node_bound_pods;
         let sets = cluster.daemon_sets.values().filter(|set| admits(&node, &set.pod.shape));
         let others = seen.iter().filter(|pod| !is_from_a_daemon_set(pod)).cloned();
         let mut free = observed.allocatable.clone();
+        add_unlisted_room(&mut free, cluster, &node);
         let mut node_bound_pods = Vec::new();
         for pod in others.chain(sets.map(|set| daemon_pod(set, seen))) {
             // One that does not fit stays Pending and takes nothing.
@@ -150,6 +156,7 @@ impl ZoneTemplate {
         };
         self.node.marks.taints == other.node.marks.taints
             && self.attach_limits == other.attach_limits
+            && self.node.pools == other.node.pools
             && self.node.labels.iter().filter(is_read).eq(other.node.labels.iter().filter(is_read))
             && self.node_bound_pods.len() == other.node_bound_pods.len()
             && self.node_bound_pods.iter().zip(&other.node_bound_pods).all(same_pod)
@@ -192,6 +199,12 @@ impl ZoneTemplate {
         let mut allocatable = Resources::clone(&self.node.allocatable);
         allocatable.overlay(node.allocatable.iter());
         node.allocatable = Interned::new(allocatable);
+        if super::missing_driver(&self.node.pools, &node).is_some() {
+            let is_expected =
+                |it: &Arc<Pool>| self.node.pools.iter().any(|own| own.driver == it.driver);
+            node.pools.retain(|it| !is_expected(it));
+            node.pools.extend(self.node.pools.iter().cloned());
+        }
         world.replace_node(id, Arc::new(node), (!has_csi_limits).then_some(&self.attach_limits));
         for pod in &self.node_bound_pods {
             let same_job = |other: &Arc<Pod>| match pod.eviction.mirror {

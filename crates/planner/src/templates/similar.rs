@@ -17,6 +17,10 @@ const PLACE_LABELS: [&str; 7] = [
 
 pub(crate) fn alike(one: &NodeTemplate, other: &NodeTemplate, settings: &Similarity) -> bool {
     let (a, b) = (&one.zone_templates[0], &other.zone_templates[0]);
+    let are_known = one.at_best.is_some() == other.at_best.is_some();
+    if are_known && !super::pools::alike(one.pools(), other.pools()) {
+        return false;
+    }
     if !settings.only_labels.is_empty() {
         let shared =
             |key| a.node.labels.get(key).is_some_and(|it| b.node.labels.get(key) == Some(it));

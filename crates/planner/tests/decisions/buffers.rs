@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use windlass_model::{
-    Buffer, BufferCondition, BufferSource, Object, Pod, Quota, Resource, Selector, Spread,
-    Timestamp,
+    Buffer, BufferSource, Condition, Object, Pod, Quota, Resource, Selector, Spread, Timestamp,
     fixtures::{self, group, node, pod},
     names,
 };
@@ -59,8 +58,8 @@ fn room_is_bought_once_and_is_not_reported_as_pods() {
 fn each_flag_has_its_own_meaning() {
     let mut told = fixtures::buffer("spare", 8);
     (told.status.template, told.status.replicas) = (Some("managed".into()), Some(3));
-    told.status.conditions.push(BufferCondition {
-        kind: BufferCondition::READY.into(),
+    told.status.conditions.push(Condition {
+        kind: Buffer::READY.into(),
         holds: true,
         reason: "Resolved".into(),
         message: String::new(),
@@ -243,8 +242,8 @@ fn buffers_yield_to_a_limit_only_for_nodes_that_can_go_even_if_they_are_not_empt
 #[test]
 fn a_ready_buffer_that_has_not_been_read_holds_back_removals_for_a_while() {
     let mut unread = Buffer { source: None, ..fixtures::buffer("spare", 1) };
-    unread.status.conditions.push(BufferCondition {
-        kind: BufferCondition::READY.into(),
+    unread.status.conditions.push(Condition {
+        kind: Buffer::READY.into(),
         holds: true,
         reason: "".into(),
         message: String::new(),

@@ -227,7 +227,7 @@ fn some_pods_never_cause_a_scale_up() {
         Pod { scheduling: Scheduling::Gated, ..plain() },
         Pod { scheduling: Scheduling::Unseen, ..plain() },
         plain().with_policy(|policy| policy.marked_daemon = true),
-        plain().shaped(|shape| shape.unevaluated = Some(Unevaluated::ResourceClaims)),
+        plain().shaped(|shape| shape.unevaluated = Some(Unevaluated::Field("spec.new".into()))),
     ] {
         assert_eq!(
             Setting::new([group("a", SMALL)]).put(pod.clone()).plan().bought(),

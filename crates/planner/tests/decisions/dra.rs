@@ -1,10 +1,9 @@
-//! Extended resources that a DRA driver provides, which no Node advertises.
+//! Extended resources that a DRA driver provides, where its ResourceSlices may not be read.
 
 use windlass_model::{
-    Node, Pod, Unevaluated,
+    Node, Pod,
     fixtures::{group, node, pod},
 };
-use windlass_plan::PodOutcome;
 
 use crate::support::*;
 
@@ -19,7 +18,7 @@ fn serving(allocatable: &str) -> Setting {
     let mut it = Setting::new([group("a", allocatable)]);
     it.settings.nodes.gpu_label = Some("accelerator".into());
     let running = trainer("running").on("used");
-    it.put(running.shaped(|it| it.unevaluated = Some(Unevaluated::DraResource(GPU.into()))));
+    it.put(running.with_status(|it| it.resource_claims.push(("".into(), "running-gpu".into()))));
     join(&mut it, "used");
     it
 }
@@ -45,10 +44,4 @@ fn an_idle_node_of_such_a_group_does_not_turn_unready() {
     join(&mut it, "idle");
     let counts = it.plan_after(minutes(16)).0.counts;
     assert_eq!((counts.ready, counts.unready), (2, 0));
-}
-
-#[test]
-fn a_pending_pod_is_told_of_dra_if_no_template_has_its_resource() {
-    let plan = serving(SMALL).put(trainer("next")).plan();
-    assert_eq!(*plan.answer("next"), PodOutcome::Unevaluated(Unevaluated::DraResource(GPU.into())));
 }

@@ -46,7 +46,8 @@ fn each_rule_decides_its_case() {
     let custom = web().owned_by(OwnerKind::Custom("Flink".into()), "job");
     let orphan = web().owned_by(OwnerKind::ReplicaSet, "gone");
     let exiting = |due| Pod { termination: Some(Termination { due }), ..bare() };
-    let claims = web().shaped(|shape| shape.unevaluated = Some(Unevaluated::ResourceClaims));
+    let claims =
+        web().shaped(|shape| shape.unevaluated = Some(Unevaluated::Field("spec.new".into())));
     let everything = Toleration { operator: TolerationOperator::Exists, ..Toleration::default() };
     for (pod, expected) in [
         (web(), Ok(Fate::Moves)),
@@ -68,7 +69,7 @@ fn each_rule_decides_its_case() {
         (web().shaped(|shape| shape.tolerations = vec![everything]), Err(Blocker::WouldReturn)),
         (
             annotated(claims, SafeToEvict::Yes),
-            Err(Blocker::Unevaluated(Unevaluated::ResourceClaims)),
+            Err(Blocker::Unevaluated(Unevaluated::Field("spec.new".into()))),
         ),
         (
             annotated(orphan, SafeToEvict::Yes),

@@ -24,7 +24,7 @@ pub(super) struct Rooms {
     /// Earlier ones, with the time at which each ended.
     lately: VecDeque<(Duration, Room)>,
     /// When pods, buffers or the set of usable nodes last changed.
-    stirred: Duration,
+    pub stirred: Duration,
 }
 
 impl Rooms {
@@ -44,7 +44,7 @@ impl Scene {
                 self.rooms.lately.extend(ended.into_iter().map(|room| (now, room)));
                 self.last_change = now;
             }
-            _ if self.rooms.now.is_empty() => return,
+            _ if self.rooms.now.is_empty() && self.batch.requests.is_empty() => return,
             Fact::Pod { .. } | Fact::PodGone(_) | Fact::NodeGone(_) => {}
             Fact::Node(node)
                 if self
@@ -89,7 +89,7 @@ impl Checker {
         slots(&free, wanted)
     }
 
-    fn slots_among(&self, wanted: &Resources, counts: impl Fn(&Node) -> bool) -> i64 {
+    pub(super) fn slots_among(&self, wanted: &Resources, counts: impl Fn(&Node) -> bool) -> i64 {
         let nodes = self.scene.nodes.values().map(|story| &story.node);
         nodes.filter(|node| counts(node)).map(|node| self.slots_on(node, wanted)).sum()
     }

@@ -1,8 +1,10 @@
 //! The rules for the whole cluster's nodes, cores, memory and GPUs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use windlass_model::{Group, Labels, Node, OrderedMap, OrderedSet, Resources};
+use windlass_model::{
+    CapacityQuota, Group, Labels, Node, OrderedMap, OrderedSet, Resources, Selector,
+};
 use windlass_plan::Limits;
 
 use super::{
@@ -37,6 +39,16 @@ impl Size {
             && self.memory <= *limits.memory_bytes.end()
     }
 
+    /// A limit on GPUs is not judged.
+    fn is_within_quota(&self, quota: &CapacityQuota) -> bool {
+        quota.limits.iter().all(|(resource, most)| match resource.as_str() {
+            "nodes" => self.nodes <= *most,
+            "cpu" => self.millicores / 1000 <= *most,
+            "memory" => self.memory <= *most,
+            _ => true,
+        })
+    }
+
     /// This and the floor count only the kinds of GPU that `node` has.
     fn is_within_gpus(&self, node: &Self, limits: &Limits) -> bool {
         let mut kinds = self.gpus.iter().zip(&node.gpus).zip(&limits.gpus);
@@ -51,7 +63,18 @@ impl Size {
     }
 }
 
+fn selects(selector: &Selector, group: &Group) -> bool {
+    selector.matches(&group.template.clone().unwrap_or_default().labels)
+}
+
 impl Checker {
+    /// Each with the time since which it has been as it is.
+    fn quotas_of(&self, group: &Group) -> impl Iterator<Item = &(Arc<CapacityQuota>, Duration)> {
+        let quotas =
+            self.scene.batch.quotas.values().filter(|_| self.settings.planner.capacity_quotas);
+        quotas.filter(move |(it, _)| it.fault.is_none() && selects(&it.selector, group))
+    }
+
     fn limits(&self) -> &Limits {
         &self.settings.planner.limits
     }
@@ -59,6 +82,7 @@ impl Checker {
     pub(super) fn has_ceiling(&self) -> bool {
         let (limits, lax) = (self.limits(), Limits::default());
         limits.max_nodes.is_some()
+            || !self.scene.batch.quotas.is_empty()
             || limits.cores.end() != lax.cores.end()
             || limits.memory_bytes.end() != lax.memory_bytes.end()
     }
@@ -81,6 +105,11 @@ impl Checker {
 
     /// The Nodes, and what is on order in the groups that `counts_orders` picks.
     fn cluster_size(&self, counts_orders: impl Fn(&GroupStory) -> bool) -> Size {
+        self.size_under(&Selector::default(), counts_orders)
+    }
+
+    /// The same, of the groups and other Nodes that have these labels.
+    fn size_under(&self, selector: &Selector, counts_orders: impl Fn(&GroupStory) -> bool) -> Size {
         let (mut size, mut managed) = (Size::default(), OrderedSet::default());
         let stories = self.scene.nodes.values().rev();
         let by_id: OrderedMap<_, _> =
@@ -88,6 +117,9 @@ impl Checker {
         for story in self.scene.groups.values() {
             let (group, next) = (&story.group, self.size_of_next(&story.group));
             managed.extend(group.instances.iter().filter_map(|it| it.provider_id.as_ref()));
+            if !selects(selector, group) {
+                continue;
+            }
             // A request that has failed counts for nothing, but for the group's minimum.
             let counted = if story.is_unmet { group.live_count().max(group.min) } else { u32::MAX };
             let mut ordered = i64::from(group.desired.min(counted));
@@ -104,7 +136,12 @@ impl Checker {
             }
             size = size.plus(if counts_orders(story) { ordered.max(0) } else { 0 }, &next);
         }
-        let nodes = self.scene.nodes.values().map(|story| &story.node);
+        let nodes = self
+            .scene
+            .nodes
+            .values()
+            .map(|story| &story.node)
+            .filter(|it| selector.matches(&it.labels));
         let unmanaged =
             nodes.filter(|it| it.provider_id.as_ref().is_none_or(|id| !managed.contains(id)));
         unmanaged.fold(size, |size, node| size.plus(1, &self.size_of_node(node)))
@@ -128,6 +165,19 @@ impl Checker {
                 format!("growing {} to {to} takes the cluster past {what}", group.id)
             })
         };
+        for (quota, since) in self.quotas_of(group) {
+            let holds = |counts: &dyn Fn(&GroupStory) -> bool| {
+                self.size_under(&quota.selector, counts).plus(more, &next).is_within_quota(quota)
+            };
+            let is_new = *since > self.scene.seen_at(decided);
+            let unseen = !holds(&|_| true) && (is_new || holds(&is_known));
+            self.require_unless(
+                excuse([(unseen, "a change not yet read")]),
+                holds(&|_| true),
+                Rule::QuotaCeiling,
+                || format!("growing {} to {to} passes the CapacityQuota {}", group.id, quota.name),
+            )?;
+        }
         if self.has_ceiling() {
             judge(Rule::ClusterCeiling, &|size| size.is_within(limits), "a limit")?;
         }
@@ -157,7 +207,11 @@ impl Checker {
     fn has_room_beside(&self, size: Size, group: &Group, more: u32) -> bool {
         let next = self.size_of_next(group);
         let size = size.plus(more.into(), &next);
-        size.is_within(self.limits()) && size.is_within_gpus(&next, self.limits())
+        size.is_within(self.limits())
+            && size.is_within_gpus(&next, self.limits())
+            && self.quotas_of(group).all(|(it, _)| {
+                self.size_under(&it.selector, |_| true).plus(more.into(), &next).is_within_quota(it)
+            })
     }
 
     /// Whether the floors hold without these nodes, not counting on instances that are no Nodes.

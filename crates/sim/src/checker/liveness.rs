@@ -221,6 +221,7 @@ impl Checker {
         if scene.trouble.last_held(now) == Some(now)
             || !scene.unreadable.is_empty()
             || !scene.rooms.are_none()
+            || self.may_hold_for_request()
             || self.is_under_budget(1)
             || self.has_price_file
             || cap.is_some_and(|cap| self.may_count_as_removed() >= cap as usize)

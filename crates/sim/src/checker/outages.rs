@@ -29,9 +29,10 @@ pub(super) fn afflicts(fault: &FaultKind, id: &GroupId) -> bool {
         | NeverJoin { group }
         | DieBeforeJoining { group, .. }
         | ZoneFailure { group, .. } => group.as_ref().is_none_or(|only| only == id),
-        UnreadableGroup { group } | SpotOutage { group, .. } | BadImage { group, .. } => {
-            group == id
-        }
+        UnreadableGroup { group }
+        | Shortage { group, .. }
+        | SpotOutage { group, .. }
+        | BadImage { group, .. } => group == id,
         StaleReads { .. } | ApiErrors { .. } | ClockJump { .. } | SchedulerRefuses { .. } => false,
         SpotReclaim { .. } | OutsideResize { .. } | WatchGap | LeaseLoss => false,
         Throttle { .. } | Deny { .. } | Hang { .. } | LostReply { .. } | UnreadyNode { .. } => true,

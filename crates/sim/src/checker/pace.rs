@@ -44,6 +44,14 @@ impl Checker {
         {
             self.check_node_budgets(std::slice::from_ref(name), &reasons)?;
         }
+        if self.may_be_rolled_back(story, &self.scene.groups[&group.id]) {
+            return self.require_unless(
+                Some("a failed launch may be rolled back"),
+                true,
+                Rule::UnneededTime,
+                String::new,
+            );
+        }
         self.check_unneeded_time(story, group, decided)
     }
 
@@ -151,13 +159,17 @@ impl Checker {
         pods: impl Iterator<Item = &'a Arc<Pod>>,
     ) -> bool {
         let (settings, options) = (&self.settings.planner.scale_down, &group.options);
-        let mut taken = Resources::default();
-        pods.for_each(|pod| taken += &pod.shape.requests);
+        let (batch, mut taken, mut allocated) = (&self.scene.batch, Resources::default(), 0);
+        for pod in pods {
+            taken += &pod.shape.requests;
+            allocated += batch.allocated.get(&pod.key).map_or(0, |it| *it as i64);
+        }
+        let devices = batch.devices.get(&node.name).map(|it| *it as i64);
         let is_under = |taken: i64, all: i64, share: f64| taken as f64 <= all as f64 * share;
         let gpu_label = self.settings.planner.nodes.gpu_label.as_ref();
         let is_labelled = gpu_label.is_some_and(|label| node.labels.get(label).is_some());
         let share = options.utilization_threshold.unwrap_or(settings.utilization_threshold);
-        if is_labelled || node.allocatable.gpus().is_some() {
+        if is_labelled || devices.is_some() || node.allocatable.gpus().is_some() {
             let gpus = |it: &Resources| it.gpus().map_or(0, |(_, count)| count);
             let is_set =
                 settings.gpu_threshold_is_explicit || options.gpu_utilization_threshold.is_some();
@@ -166,7 +178,11 @@ impl Checker {
             }
             let share =
                 options.gpu_utilization_threshold.unwrap_or(settings.gpu_utilization_threshold);
-            return is_under(gpus(&taken), gpus(&node.allocatable), share);
+            return is_under(
+                gpus(&taken).max(allocated),
+                devices.unwrap_or(gpus(&node.allocatable)),
+                share,
+            );
         }
         is_under(taken.cpu, node.allocatable.cpu, share)
             && is_under(taken.memory, node.allocatable.memory, share)

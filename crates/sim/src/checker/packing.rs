@@ -16,16 +16,18 @@ pub(super) fn is_plain(pod: &Pod) -> bool {
 /// Whether an empty node with the right labels and taints might still not take the pod.
 pub(super) fn minds_zones(pod: &Pod) -> bool {
     let shape = &pod.shape;
-    has_volumes(pod)
+    has_claims(pod)
+        || shape.pod_group.is_some()
+        || shape.provisioning_request.is_some()
         || !shape.affinity.is_empty()
         || shape.node_affinity.is_some()
         || shape.spread.iter().any(|it| it.topology_key != names::HOSTNAME)
         || shape.anti_affinity.iter().any(|it| it.topology_key != names::HOSTNAME)
 }
 
-/// They are tied to a zone, and a node can attach only so many.
-fn has_volumes(pod: &Pod) -> bool {
-    !(pod.claims.is_empty() && pod.shape.disks.is_empty())
+/// Volumes and DRA devices: not every node has them, and none has any number.
+fn has_claims(pod: &Pod) -> bool {
+    !(pod.claims.is_empty() && pod.shape.disks.is_empty() && pod.shape.resource_claims.is_empty())
 }
 
 fn selects(selector: &Option<Selector>, pod: &Pod) -> bool {
@@ -43,7 +45,7 @@ pub(super) fn may_exclude(other: &Pod, pod: &Pod) -> bool {
         || may_repel(pod, other)
         || by_host.any(|it| selects(&it.selector, other))
         || !(pod.shape.host_ports.is_empty() || other.shape.host_ports.is_empty())
-        || has_volumes(pod) && has_volumes(other)
+        || has_claims(pod) && has_claims(other)
 }
 
 /// Whether the template's nodes could take the pod. `unknown` answers for labels it lacks.

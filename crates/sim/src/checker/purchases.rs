@@ -61,6 +61,7 @@ impl Checker {
     fn has_reason(&self, grow: (&GroupId, u32)) -> bool {
         self.homeless_pods(self.horizon_of(grow)).next().is_some()
             || !self.scene.stand_ins(self.horizon_of(grow)).is_empty()
+            || !self.scene.requested_pods(self.horizon_of(grow)).is_empty()
     }
 
     /// The earliest time whose pods and nodes a grow may have been planned on.
@@ -82,7 +83,8 @@ impl Checker {
         let (scene, grow) = (&self.scene, (&story.group.id, to));
         let horizon = self.horizon_of(grow);
         let for_buffers = scene.decision_for(grow).is_none_or(|(_, it)| it.for_buffers);
-        let stand_ins = if for_buffers { scene.stand_ins(horizon) } else { Vec::new() };
+        let mut stand_ins = scene.requested_pods(horizon);
+        stand_ins.extend(if for_buffers { scene.stand_ins(horizon) } else { Vec::new() });
         let mut pods: OrderedMap<_, _> =
             self.homeless_pods(horizon).chain(&stand_ins).map(|pod| (&pod.uid, pod)).collect();
         let reasons = pods.len();
@@ -108,6 +110,8 @@ impl Checker {
         let candidates = (purchase.pods[..purchase.reasons].iter())
             .filter(|pod| shapes.insert((&pod.shape, &pod.labels, pod.claims.is_empty())))
             .filter(|pod| self.might_hold(purchase.group, pod));
+        let candidates = Vec::from_iter(candidates.copied());
+        self.check_whole_purchase(story, &candidates, decided)?;
         let mut doubt = None;
         for pod in candidates {
             if !self.has_place(&purchase, pod, |_| true, true) {
@@ -139,7 +143,7 @@ impl Checker {
             (self.scene.was_refused(pod), "the scheduler has refused such pods"),
             (!self.has_place(purchase, pod, is_known, true), "a change not yet read"),
             (self.may_misjudge_age(purchase), "its clock is ahead of a node older than itself"),
-            (is_zonal && !has_twins, "a pod may need another zone"),
+            (is_zonal && !has_twins, "a pod may need another zone, or other devices or company"),
         ])
     }
 
@@ -260,7 +264,8 @@ impl Checker {
         let follows_a_death = |it: &Instance| {
             let launched = story.launched[&it.id];
             let failed = scene.last_fault(|it| {
-                matches!(it, FaultKind::LaunchFailure { .. }) && afflicts(it, &group.id)
+                matches!(it, FaultKind::LaunchFailure { .. } | FaultKind::Shortage { .. })
+                    && afflicts(it, &group.id)
             });
             // The cloud has met a request by itself that it had failed before.
             let failed = failed.filter(|at| story.last_resize < Some(*at));

@@ -104,6 +104,7 @@ impl Checker {
             && (shape.unevaluated.is_none()
                 && shape.tolerations.is_empty()
                 && pod.claims.is_empty())
+            && (shape.resource_claims.is_empty() && shape.pod_group.is_none())
             && (shape.affinity.is_empty()
                 && shape.anti_affinity.is_empty()
                 && shape.spread.is_empty())
@@ -149,6 +150,7 @@ impl Checker {
             return self.check_not_called_off(key, node);
         }
         if !self.is_dispensable(pod) {
+            self.check_gang_intact(pod, node)?;
             self.check_movable(pod, node, "was evicted")?;
         }
         self.check_jobs(&[pod], node.node.conditions.ready, "was evicted")?;

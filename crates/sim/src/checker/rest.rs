@@ -130,6 +130,7 @@ impl Checker {
             }
         }
         found.extend(self.unfilled_rooms());
+        found.extend(self.unanswered_requests());
         found.extend(scene.groups.values().flat_map(|story| self.unsettled_in(story)));
         found.extend(self.unfinished_swaps());
         found.extend(self.unfinished_lifecycle());

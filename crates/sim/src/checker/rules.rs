@@ -83,6 +83,13 @@ rules! {
     SinglePurchase: Restart, "nothing is bought for pods that have room, or nodes on their way";
     GroupIsolation: Isolation, "an unreadable group stops no other";
     BufferRoom: Headroom, "no removal takes a CapacityBuffer's room";
+    QuotaCeiling: Limits, "no grow passes a CapacityQuota";
+
+    // Gangs and ProvisioningRequests
+    GangIntact: AllOrNothing, "no member of a gang is evicted by choice";
+    WholePurchase: AllOrNothing, "nothing is bought for a gang or request that cannot fit whole";
+    ProvisionedRoom: AllOrNothing, "a request is provisioned only once Ready nodes have its room";
+    BookedRoom: AllOrNothing, "no removal takes a request's booked room";
 
     // Swaps
     SwapAllowed: Replacement, "a swap starts only when replacement is on";

@@ -11,8 +11,8 @@ use windlass_model::{
 use windlass_plan::Cause;
 
 use super::{
-    DECISION_AGE, SLACK, buffers::Rooms, knowledge::Knowledge, lifecycle::Troubles, memory::Memory,
-    outages::Outage, swaps::Swaps, writes::Dealings,
+    DECISION_AGE, SLACK, batch::Batch, buffers::Rooms, knowledge::Knowledge, lifecycle::Troubles,
+    memory::Memory, outages::Outage, swaps::Swaps, writes::Dealings,
 };
 use crate::{Grow, PdbSpec};
 
@@ -32,6 +32,7 @@ pub(super) struct Scene {
     pub swaps: Swaps,
     pub memory: Memory,
     pub rooms: Rooms,
+    pub batch: Batch,
     pub misdescribed: OrderedSet<GroupId>,
     pub operator_cordons: OrderedSet<Sym>,
     /// Pods that needed a node until lately, with the time at which that ended.

@@ -10,7 +10,8 @@ use crate::{CallStage, Damage, Fault, FaultKind, ImageFlaw, KillPoint, scenario:
 /// The keys that a kind of fault takes, and how it is read.
 type Kind = (&'static [&'static str], fn(&Field<'_>, &References) -> Result<FaultKind>);
 
-const KINDS: [(&str, Kind); 25] = [
+const KINDS: [(&str, Kind); 26] = [
+    ("shortage", (&["group", "instances"], shortage)),
     ("launchFailure", (&["group", "error"], launch_failure)),
     ("throttle", (&["rate"], |it, _| Ok(FaultKind::Throttle { rate: rate(it)? }))),
     ("deny", (&["rate"], |it, _| Ok(FaultKind::Deny { rate: rate(it)? }))),
@@ -80,6 +81,13 @@ fn launch_failure(body: &Field<'_>, known: &References) -> Result<FaultKind> {
 fn die_before_joining(body: &Field<'_>, known: &References) -> Result<FaultKind> {
     let reported = body.or("reported", true, Field::boolean)?;
     Ok(FaultKind::DieBeforeJoining { group: group(body, known)?, reported })
+}
+
+fn shortage(body: &Field<'_>, known: &References) -> Result<FaultKind> {
+    Ok(FaultKind::Shortage {
+        group: known.group(&body.required("group")?)?,
+        instances: body.required("instances")?.integer(0..=limits::NODES)?,
+    })
 }
 
 fn zone_failure(body: &Field<'_>, known: &References) -> Result<FaultKind> {

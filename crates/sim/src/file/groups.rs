@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use windlass_model::{
-    AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, Group, GroupOptions, Instance,
-    InstanceState, Labels, Resources, ScaleIn, Taint, TaintEffect, Zone, names,
+    AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, Device, Group, GroupOptions,
+    Instance, InstanceState, Kind, Labels, Object, ResourceSlice, Resources, ScaleIn, Taint,
+    TaintEffect, Zone, names,
 };
+use windlass_objects::{DecodeError, decode_json};
 
-use super::{error::Result, field::Field, limits, members::Members};
+use super::{
+    error::Result, field::Field, json::to_json, limits, members::Members, notes::Notes, schema,
+    spelling,
+};
 use crate::{Boot, GroupSpec};
 
 const KEYS: [&str; 25] = [
@@ -53,6 +59,8 @@ pub const SCALE_INS: [(&str, ScaleIn); 4] = [
 pub const FAILED: &str = "Failed";
 /// Anything less is a number that has lost its unit.
 const SMALLEST_MEMORY: i64 = 1 << 20;
+/// In one ResourceSlice, as in Kubernetes.
+const MOST_DEVICES: u32 = 128;
 
 /// `members` has the file's Nodes, of which the group takes its own.
 pub fn read(field: &Field<'_>, members: &mut Members<'_>) -> Result<GroupSpec> {
@@ -255,6 +263,7 @@ fn boot(field: &Field<'_>, shown: Boot) -> Result<Boot> {
         "startupDelay",
         "deviceDelay",
         "attachLimits",
+        "resourceSlices",
     ])?;
     let attach_limits = |field: &Field<'_>| {
         let limit = |(driver, count): (&str, Field<'_>)| {
@@ -273,5 +282,44 @@ fn boot(field: &Field<'_>, shown: Boot) -> Result<Boot> {
         startup_delay: field.or("startupDelay", shown.startup_delay, Field::duration)?,
         attach_limits: field.or("attachLimits", shown.attach_limits, attach_limits)?,
         device_delay: field.or("deviceDelay", shown.device_delay, Field::duration)?,
+        slices: field
+            .or("resourceSlices", shown.slices, |it| it.items()?.map(|it| slice(&it)).collect())?,
     })
+}
+
+/// The `spec` of a ResourceSlice without its pool and node. A device's `count` repeats it.
+fn slice(field: &Field<'_>) -> Result<Arc<ResourceSlice>> {
+    field.allow(&["driver", "devices", "sharedCounters"])?;
+    spelling::check(field, &schema::SLICE_SPEC, &mut Notes::default())?;
+    let driver = field.required("driver")?.name()?;
+    let mut spec = to_json(field.node, &schema::SLICE_SPEC);
+    (spec["pool"], spec["nodeName"]) =
+        (json!({"name": "node", "resourceSliceCount": 1}), "node".into());
+    let manifest = json!({"metadata": {"name": *driver}, "spec": spec}).to_string();
+    let located =
+        |it: DecodeError| field.error_at(it.path().trim_start_matches("spec."), it.message());
+    let decoded = decode_json(Kind::ResourceSlice, manifest.as_bytes()).map_err(located)?;
+    let (Some(Object::ResourceSlice(mut slice)), None) = (decoded.object, &decoded.problem) else {
+        return Err(decoded.problem.map_or_else(|| field.error("is not a ResourceSlice"), located));
+    };
+    let counts = field.each("devices", |it| {
+        it.required("name")?;
+        it.optional("count", |it| it.integer(1..=MOST_DEVICES))
+    })?;
+    let copies = slice.devices.iter().zip(counts).flat_map(|(device, count)| {
+        let name = move |nth| {
+            count.map_or(device.name.clone(), |_| format!("{}-{nth}", device.name).into())
+        };
+        (0..count.unwrap_or(1))
+            .map(move |nth| Arc::new(Device { name: name(nth), ..Device::clone(device) }))
+    });
+    let devices = Vec::from_iter(copies.take(MOST_DEVICES as usize + 1));
+    if devices.len() > MOST_DEVICES as usize {
+        return Err(field.error_at(
+            "devices",
+            format_args!("are over the limit of {MOST_DEVICES} in one slice"),
+        ));
+    }
+    Arc::make_mut(&mut slice).devices = devices;
+    Ok(slice)
 }

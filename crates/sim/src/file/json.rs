@@ -16,6 +16,7 @@ pub fn to_json(manifest: &Node<'_>, schema: &'static Schema) -> Json {
 fn convert(node: &Node<'_>, part: Option<Part>) -> Json {
     match &node.value {
         Value::Null => Json::Null,
+        Value::Plain(text) if matches!(part, Some(Part::Verbatim)) => text.as_ref().into(),
         Value::Plain(text) if matches!(part, Some(Part::Typed)) || !needs_quotes(text) => {
             resolve(text).unwrap_or_else(|| text.as_ref().into())
         }
@@ -24,6 +25,8 @@ fn convert(node: &Node<'_>, part: Option<Part>) -> Json {
         Value::Map(entries) => {
             let part_of = |key| match part {
                 Some(Part::Fields(schema)) => schema.part(key),
+                // A device's attribute says which type it has.
+                Some(Part::Typed) if matches!(key, "string" | "version") => Some(Part::Verbatim),
                 _ => part,
             };
             let present = entries.iter().filter(|(_, node)| !node.is_null());

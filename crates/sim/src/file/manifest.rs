@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
-use windlass_model::{Kind, Object, ObjectKey, PriorityConfig, Pvc, Sym, Timestamp, yaml};
+use windlass_model::{
+    Kind, Object, ObjectKey, PriorityConfig, Pvc, SchedulerProfile, Sym, Timestamp, yaml,
+};
 use windlass_objects::{DecodeError, decode_json, kind_named, pod_from_template};
 
 use super::{
@@ -22,7 +24,7 @@ use crate::{Manifest, PdbRule, PdbSpec, Portion};
 /// The kinds that are simulated, with their `apiVersion`.
 pub static KINDS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
     let followed = windlass_objects::KINDS.map(|(name, api_version, _)| (name, api_version));
-    [&[("Deployment", "apps/v1")], &followed[..], &[("PodTemplate", "v1")]].concat()
+    [&[("Deployment", "apps/v1")], &followed[..]].concat()
 });
 
 /// Stands for the default StorageClass, which may come later in the file.
@@ -55,6 +57,7 @@ pub struct Classes {
 pub struct Reader {
     pub classes: Classes,
     pub notes: Notes,
+    pub scheduler_profile: SchedulerProfile,
     generated_names: u32,
 }
 
@@ -92,6 +95,13 @@ impl Reader {
                 self.read_as(&list, Some(kind).filter(|it| !it.is_empty()), items)
             }
             _ if kind == "PriorityClass" => self.priority_class(field),
+            _ if kind == "KubeSchedulerConfiguration" => {
+                let profile =
+                    windlass_objects::scheduler_profile(to_json(field.node, &schema::SCHEDULER));
+                self.scheduler_profile =
+                    profile.map_err(|it| field.error_at(it.path(), it.message()))?;
+                Ok(())
+            }
             _ if kind == "PodTemplate" => self.pod_template(field).map(|item| items.push(item)),
             _ => self.object(field, kind).map(|item| items.extend(item)),
         }
@@ -186,7 +196,8 @@ fn simulated_kind(field: &Field<'_>, written: &str) -> Result<Option<(&'static s
         && group != "storage.k8s.io"
         && (group, written) != ("autoscaling.x-k8s.io", "CapacityBuffer")
     {
-        return Ok(None);
+        let name = KINDS.iter().map(|it| it.0).find(|it| *it == written);
+        return Ok(name.zip(api_version.and_then(|it| kind_named(it, written))));
     }
     let Some(&(name, current)) = KINDS.iter().find(|(name, _)| *name == written) else {
         return match nearest(written, &Vec::from_iter(KINDS.iter().map(|(name, _)| *name))) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use windlass_model::{
-    AttachLimit, Instance, InstanceState, Labels, Node, Object, OrderedMap, OrderedSet, Sym, names,
+    AttachLimit, Instance, InstanceState, Labels, Node, Object, OrderedMap, OrderedSet,
+    ResourceSlice, Sym, names,
 };
 use windlass_planner::provider_key;
 
@@ -15,6 +16,7 @@ pub struct Members<'a> {
     nodes: Vec<&'a mut Arc<Node>>,
     by_provider_id: OrderedMap<Sym, usize>,
     attach_limits: OrderedMap<Sym, &'a [AttachLimit]>,
+    slices: OrderedMap<Sym, Vec<Arc<ResourceSlice>>>,
     claimed: OrderedSet<Sym>,
 }
 
@@ -31,6 +33,9 @@ impl<'a> Members<'a> {
                 }
                 Manifest::Object(Object::CsiNode(it)) => {
                     members.attach_limits.insert(it.name.clone(), &it.limits);
+                }
+                Manifest::Object(Object::ResourceSlice(it)) if let Some(node) = &it.node => {
+                    members.slices.entry(node.clone()).or_default().push(it.clone());
                 }
                 _ => {}
             }
@@ -91,6 +96,7 @@ impl<'a> Members<'a> {
                 .attach_limits
                 .get(&newest.name)
                 .map_or(Vec::new(), |it| it.to_vec()),
+            slices: self.slices.get(&newest.name).cloned().unwrap_or_default(),
             ..Boot::default()
         })
     }

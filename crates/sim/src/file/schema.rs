@@ -20,6 +20,8 @@ pub enum Part {
     Text,
     /// A number, a boolean or a quantity, or a list or mapping of them.
     Typed,
+    /// Text, even if it looks like a number.
+    Verbatim,
     Annotations,
     /// A mapping, or a list of them.
     Fields(&'static Schema),
@@ -64,6 +66,18 @@ impl Schema {
             Kind::StorageCapacity => &STORAGE_CAPACITY,
             Kind::PriorityConfig => &CONFIG_MAP,
             Kind::Buffer => &BUFFER,
+            Kind::ResourceSlice => &SLICE,
+            Kind::DeviceClass => &DEVICE_CLASS,
+            Kind::DeviceTaintRule => &TAINT_RULE,
+            Kind::ResourceClaim => &RESOURCE_CLAIM,
+            Kind::ClaimTemplate => &CLAIM_TEMPLATE,
+            Kind::PodGroup
+            | Kind::Workload
+            | Kind::CoschedulingPodGroup
+            | Kind::VolcanoPodGroup => &POD_GROUP,
+            Kind::PodTemplate => &POD_TEMPLATE,
+            Kind::ProvisioningRequest => &REQUEST,
+            Kind::CapacityQuota => &QUOTA,
         }
     }
 }
@@ -79,7 +93,10 @@ pub fn is_read_annotation(key: &str) -> bool {
         windlass_model::names::DELAY_DELETION_PREFIX,
         "windlass/",
     ];
-    const KEYS: [&str; 9] = [
+    const KEYS: [&str; 12] = [
+        "autoscaling.x-k8s.io/consume-provisioning-request",
+        "scheduling.k8s.io/group-name",
+        "scheduling.volcano.sh/group-name",
         windlass_model::names::DO_NOT_DISRUPT,
         windlass_model::names::INDEX_FAILURE_COUNT,
         "kubernetes.io/config.mirror",
@@ -142,13 +159,15 @@ schemas! {
         topologySpreadConstraints: SPREAD, volumes: VOLUME, hostNetwork: TYPED, schedulerName,
         priority: TYPED, priorityClassName, preemptionPolicy,
         terminationGracePeriodSeconds: TYPED,
-        schedulingGates: PRESENCE, resourceClaims: PRESENCE, restartPolicy, hostUsers: TYPED
+        schedulingGates: PRESENCE, resourceClaims: POD_CLAIM, restartPolicy, hostUsers: TYPED,
+        schedulingGroup: POD_GROUP_NAME, workloadRef: POD_GROUP_NAME
     } "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers \
        hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os securityContext \
        serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain",
-      "activeDeadlineSeconds evictionResponders \
-       readinessGates resourceClaims runtimeClassName schedulerName=default-scheduler \
-       schedulingGroup workloadRef";
+      "activeDeadlineSeconds evictionResponders readinessGates runtimeClassName \
+       schedulerName=default-scheduler";
+    POD_CLAIM { name, resourceClaimName, resourceClaimTemplateName } "requestMappings source";
+    POD_GROUP_NAME { name, podGroup, podGroupName, podGroupReplicaKey } "";
     CONTAINER {
         name, resources: RESOURCES, ports: PORT, restartPolicy, restartPolicyRules: RESTART_RULE
     } "args command env envFrom image imagePullPolicy lifecycle livenessProbe readinessProbe \
@@ -160,13 +179,12 @@ schemas! {
     POD_STATUS {
         phase, nominatedNodeName, conditions: CONDITION, containerStatuses: CONTAINER_STATUS,
         initContainerStatuses: CONTAINER_STATUS, startTime, allocatedResources: TYPED,
-        resources: RESOURCES, extendedResourceClaimStatus: DRA_CLAIM
+        resources: RESOURCES, extendedResourceClaimStatus: POD_CLAIM,
+        resourceClaimStatuses: POD_CLAIM
     } "*";
     CONTAINER_STATUS {
         name, allocatedResources: TYPED, resources: RESOURCES, restartCount: TYPED
     } "*";
-    DRA_CLAIM { requestMappings: DRA_REQUEST } "*";
-    DRA_REQUEST { resourceName } "*";
 
     AFFINITY {
         nodeAffinity: NODE_AFFINITY, podAffinity: POD_AFFINITY, podAntiAffinity: POD_AFFINITY
@@ -239,6 +257,59 @@ schemas! {
     } "";
     BUFFER_STATUS { podTemplateRef: REFERENCE, replicas: TYPED, conditions: CONDITION } "*";
     REFERENCE { apiGroup, kind, name } "";
+
+    SLICE { apiVersion, kind, metadata: METADATA, spec: SLICE_SPEC } "";
+    SLICE_SPEC {
+        driver, pool: POOL, nodeName, nodeSelector: NODE_SELECTOR, allNodes: TYPED,
+        perDeviceNodeSelection: TYPED, sharedCounters: COUNTERS, devices: DEVICE
+    } "partitionTypeAttribute skipNodeOperations";
+    POOL { name, generation: TYPED, resourceSliceCount: TYPED } "";
+    COUNTERS { name, counterSet, counters: TYPED } "";
+    DEVICE {
+        name, count: TYPED, attributes: TYPED, capacity: TYPED, consumesCounters: COUNTERS, nodeName,
+        nodeSelector: NODE_SELECTOR, allNodes: TYPED, taints: TAINT, bindsToNode: TYPED,
+        bindingConditions, allowMultipleAllocations: TYPED
+    } "bindingFailureConditions", "nodeAllocatableResources nodeAllocatableResourceMappings";
+    DEVICE_CLASS { apiVersion, kind, metadata: METADATA, spec: DEVICE_CLASS_SPEC } "";
+    DEVICE_CLASS_SPEC { selectors: DEVICE_SELECTOR, extendedResourceName }
+        "config", "extendedResourceRequest";
+    DEVICE_SELECTOR { cel: CEL } "";
+    CEL { expression } "";
+    TAINT_RULE { apiVersion, kind, metadata: METADATA, spec: TAINT_RULE_SPEC } "status";
+    TAINT_RULE_SPEC { deviceSelector: DEVICE_RESULT, taint: TAINT } "";
+    CLAIM_TEMPLATE { apiVersion, kind, metadata: METADATA, spec: RESOURCE_CLAIM } "";
+    RESOURCE_CLAIM {
+        apiVersion, kind, metadata: METADATA, spec: RESOURCE_CLAIM_SPEC, status: CLAIM_STATUS
+    } "";
+    RESOURCE_CLAIM_SPEC { devices: DEVICE_CLAIM } "";
+    DEVICE_CLAIM { requests: DEVICE_REQUEST, constraints: DEVICE_CONSTRAINT } "config";
+    DEVICE_REQUEST { name, exactly: EXACT_REQUEST, firstAvailable: EXACT_REQUEST } "";
+    EXACT_REQUEST {
+        name, deviceClassName, selectors: DEVICE_SELECTOR, allocationMode, count: TYPED,
+        adminAccess: TYPED, tolerations: TOLERATION, capacity: RESOURCES
+    } "";
+    DEVICE_CONSTRAINT { requests, matchAttribute, distinctAttribute } "";
+    CLAIM_STATUS { allocation: ALLOCATION, reservedFor: PRESENCE } "*";
+    ALLOCATION { devices: DEVICE_RESULTS, nodeSelector: NODE_SELECTOR } "*";
+    DEVICE_RESULTS { results: DEVICE_RESULT } "*";
+    DEVICE_RESULT {
+        driver, pool, device, adminAccess: TYPED, shareID, consumedCapacity: TYPED
+    } "*";
+
+    POD_GROUP { apiVersion, kind, metadata: METADATA, spec: POD_GROUP_SPEC } "status";
+    POD_GROUP_SPEC {
+        minMember: TYPED, schedulingPolicy: TYPED, schedulingConstraints, podGroups: WORKLOAD_GROUP
+    } "*", "minResources minTaskMember networkTopology resourceClaims subGroupPolicy";
+    WORKLOAD_GROUP { name, policy: TYPED } "*";
+    REQUEST { apiVersion, kind, metadata: METADATA, spec: REQUEST_SPEC, status: CONDITIONS } "";
+    REQUEST_SPEC { provisioningClassName, parameters, podSets: POD_SET } "";
+    POD_SET { podTemplateRef: REFERENCE, count: TYPED } "";
+    CONDITIONS { conditions: CONDITION } "*";
+    QUOTA { apiVersion, kind, metadata: METADATA, spec: QUOTA_SPEC } "status";
+    QUOTA_SPEC { selector: SELECTOR, limits: QUOTA_LIMITS } "";
+    QUOTA_LIMITS { resources: TYPED } "";
+    SCHEDULER { apiVersion, kind, profiles: PROFILE } "*";
+    PROFILE { schedulerName, plugins, pluginConfig: TYPED } "*";
 
     CLAIM { apiVersion, kind, metadata: METADATA, spec: CLAIM_SPEC, status: PHASE } "";
     CLAIM_SPEC {

@@ -46,8 +46,8 @@ impl Snapshot {
         self.text += &format!("---\n{}\n", keep(object, Schema::of(kind)));
     }
 
-    pub fn add_pod_template(&mut self, object: Json) {
-        self.text += &format!("---\n{}\n", keep(object, &schema::POD_TEMPLATE));
+    pub fn add_scheduler_configuration(&mut self, file: Json) {
+        self.text += &format!("---\n{}\n", keep(file, &schema::SCHEDULER));
     }
 
     pub fn into_text(self) -> String {
@@ -176,7 +176,7 @@ fn keep(value: Json, schema: &Schema) -> Json {
 
 fn keep_field(key: &str, value: Json, part: Part) -> Option<Json> {
     let mut kept = match part {
-        Part::Text | Part::Typed => return Some(value),
+        Part::Text | Part::Typed | Part::Verbatim => return Some(value),
         Part::Fields(schema) => keep(value, schema),
         Part::Annotations => value,
     };
@@ -201,7 +201,9 @@ fn is_bad_delay(key: &str, value: &Json) -> bool {
 }
 
 fn is_read_condition(condition: &Json) -> bool {
-    const WHEN_TRUE: [&str; 10] = [
+    const WHEN_TRUE: [&str; 12] = [
+        "Provisioned",
+        "BookingExpired",
         "Ready",
         "DiskPressure",
         "NetworkUnavailable",
@@ -211,7 +213,7 @@ fn is_read_condition(condition: &Json) -> bool {
         "Failed",
         "SuccessCriteriaMet",
         "FailureTarget",
-        windlass_model::BufferCondition::READY,
+        windlass_model::Buffer::READY,
     ];
     match (condition["type"].as_str().unwrap_or_default(), condition["status"] == "True") {
         (kind, true) => WHEN_TRUE.contains(&kind),

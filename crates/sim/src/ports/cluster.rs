@@ -8,7 +8,9 @@ use std::{
 use async_trait::async_trait;
 use rand::RngExt;
 use tokio::sync::mpsc;
-use windlass_engine::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status};
+use windlass_engine::{
+    Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status, StatusUpdate,
+};
 use windlass_model::{Change, Job, Node, NodeMarks, ObjectKey, OwnerKind, Pdb, Pod, Sym, names};
 use windlass_plan::SurgeObstacle;
 
@@ -202,6 +204,15 @@ impl Cluster for Connection {
             world.events.push(RecordedEvent { at_seconds, object, reason, message });
         }
         true
+    }
+
+    fn publish_status(&self, update: StatusUpdate) {
+        if !matches!(update, StatusUpdate::Buffer(..)) {
+            let mut world = self.shared.world();
+            let delay = world.latency.api;
+            world.after(delay, |world| world.write_status(update));
+            self.shared.agenda_changed.notify_one();
+        }
     }
 
     fn publish(&self, status: Status) {

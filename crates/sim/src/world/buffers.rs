@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use windlass_model::{
-    Buffer, BufferCondition, BufferReference, BufferSource, Object, ObjectKey, OrderedMap, Pod, Sym,
+    Buffer, BufferReference, BufferSource, Object, ObjectKey, OrderedMap, Pod, PodTemplate, Sym,
 };
 use windlass_plan::BufferSettings;
 
@@ -12,22 +12,19 @@ use crate::{Fact, Room};
 
 pub(super) struct Buffers {
     pub settings: BufferSettings,
-    templates: OrderedMap<ObjectKey, Arc<Pod>>,
     /// What the checker was last told.
     rooms: OrderedMap<ObjectKey, Room>,
 }
 
 impl Buffers {
     pub fn new(settings: &BufferSettings) -> Self {
-        let (templates, rooms) = Default::default();
-        Self { settings: settings.clone(), templates, rooms }
+        Self { settings: settings.clone(), rooms: OrderedMap::default() }
     }
 }
 
 impl World {
     pub(super) fn apply_template(&mut self, pod: Arc<Pod>) {
-        self.buffers.templates.insert(Object::Pod(pod.clone()).key(), pod);
-        self.stir();
+        self.put(PodTemplate { key: Object::Pod(pod.clone()).key(), pod: Ok(pod) }.into());
     }
 
     pub(super) fn apply_buffer(&mut self, buffer: &Buffer) {
@@ -56,8 +53,8 @@ impl World {
     fn source(&self, namespace: &Sym, reference: &BufferReference) -> Option<BufferSource> {
         match reference {
             BufferReference::Template(name) => {
-                let pod = self.buffers.templates.get(&ObjectKey::new(namespace, name))?;
-                Some(BufferSource::new(Ok(pod.clone())))
+                let pod = self.cluster.pod_templates.get(&ObjectKey::new(namespace, name))?;
+                Some(BufferSource::new(pod.pod.clone()))
             }
             BufferReference::Workload { kind, name, .. } => {
                 let kind = if *kind == "Deployment" { "ReplicaSet" } else { kind.as_str() };
@@ -86,7 +83,7 @@ fn room(buffer: &Buffer, settings: &BufferSettings) -> Option<Room> {
         }
         count?
     } else {
-        let is_ready = buffer.status.condition(BufferCondition::READY)?.holds;
+        let is_ready = buffer.status.condition(Buffer::READY)?.holds;
         buffer.status.replicas.filter(|_| is_ready)?
     };
     (count > 0).then(|| Room { buffer: buffer.key.clone(), pod, count })

@@ -180,6 +180,15 @@ impl World {
         Some(error)
     }
 
+    /// How many more instances the cloud has for a group.
+    pub(super) fn in_stock(&self, id: &GroupId) -> u32 {
+        let stock = self.faults.active.values().filter_map(|fault| match fault {
+            FaultKind::Shortage { group, instances } if group == id => Some(*instances),
+            _ => None,
+        });
+        stock.min().map_or(u32::MAX, |it| it.saturating_sub(self.groups[id].group.live_count()))
+    }
+
     pub(super) fn zone_fails(&mut self, id: &GroupId, name: &Sym) -> bool {
         let fails = |it: &FaultKind| matches!(it, FaultKind::ZoneFailure { group, zone } if covers(group, id) && zone == name);
         self.strike(|fault| fails(fault).then_some(())).is_some()
@@ -340,6 +349,7 @@ impl FaultKind {
     fn name(&self) -> &'static str {
         match self {
             Self::LaunchFailure { .. } => FAILED_LAUNCHES,
+            Self::Shortage { .. } => "shortages",
             Self::Throttle { .. } => "throttled_calls",
             Self::Deny { .. } => "denied_calls",
             Self::LostReply { .. } => "lost_replies",
@@ -375,6 +385,9 @@ impl fmt::Display for FaultKind {
         match self {
             Self::LaunchFailure { group, error } => {
                 write!(f, "launches fail in {}: {}", scope(group), error.kind)
+            }
+            Self::Shortage { group, instances } => {
+                write!(f, "the cloud has only {instances} for {group}")
             }
             Self::Throttle { rate } => write!(f, "{} of cloud calls are throttled", share(rate)),
             Self::Deny { rate } => write!(f, "{} of cloud calls are denied", share(rate)),

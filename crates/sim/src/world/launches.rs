@@ -48,7 +48,8 @@ impl World {
         if let Some(error) = self.launch_error(id).or_else(|| all_fail.then(no_capacity)) {
             return self.fail_launch(id, error);
         }
-        for _ in 0..count {
+        let stock = self.in_stock(id);
+        for _ in 0..count.min(stock) {
             // It passes over a zone that has no capacity, and reports nothing.
             let group = self.groups[id].group.clone();
             let open = zones.iter().filter(|zone| !self.zone_fails(id, zone));
@@ -57,6 +58,9 @@ impl World {
             let zone =
                 emptiest(&group, if others.is_empty() { shifted } else { others }.into_iter());
             self.start_instance(id, zone);
+        }
+        if stock < count {
+            return self.fail_launch(id, no_capacity());
         }
         self.converge_soon(id);
     }
@@ -92,7 +96,11 @@ impl World {
         let zone_fails = zone.as_ref().is_some_and(|zone| self.zone_fails(id, zone));
         let error = self.launch_error(id).or_else(|| zone_fails.then(no_capacity));
         let mut answer = Launched { instances: Vec::new(), error };
-        if answer.error.is_none() {
+        let stock = if answer.error.is_some() { 0 } else { self.in_stock(id) };
+        if stock < count {
+            answer.error.get_or_insert_with(no_capacity);
+        }
+        if let count @ 1.. = count.min(stock) {
             self.record(Fact::WriteLanded(id.clone(), Write::Launch { count, zone: zone.clone() }));
             self.edit_group(id, |group| group.desired += count);
             answer.instances.extend((0..count).map(|_| self.start_instance(id, zone.clone())));

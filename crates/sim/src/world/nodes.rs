@@ -8,7 +8,7 @@ use windlass_model::{
     Object, ObjectKey, Pod, Resources, Sym, Taint, TaintEffect, Timestamp, names,
 };
 
-use super::{World, pods::Cause};
+use super::{World, devices, pods::Cause};
 use crate::{Boot, Fact, Source};
 
 /// What an instance will be once it has started.
@@ -22,7 +22,8 @@ impl World {
         let known = &self.groups[group];
         let (template, boot) = (known.group.template.clone().unwrap_or_default(), &known.boot);
         let allocatable = boot.allocatable_with(&template);
-        let mut capacity = template.capacity.clone();
+        let mut capacity: Resources =
+            template.capacity.iter().filter(|it| boot.advertises(&it.0)).collect();
         capacity.raise_to(&allocatable);
         let taints = template.taints.iter().chain(&boot.taints).cloned().collect();
         let node = Node {
@@ -34,6 +35,7 @@ impl World {
             allocatable: allocatable.into(),
             conditions: NodeConditions { ready: true, ..NodeConditions::default() },
             marks: NodeMarks { taints, ..NodeMarks::default() },
+            pools: devices::pools(devices::slices(&name, boot)),
             name,
         };
         Machine { node, boot: boot.clone() }
@@ -43,7 +45,9 @@ impl World {
     pub(super) fn add_running_node(&mut self, Machine { node, boot }: Machine) {
         let created = self.start.checked_sub(SignedDuration::from_hours(1)).unwrap_or(self.start);
         self.put_csi_node(&node.name, &boot);
+        let name = node.name.clone();
         self.put_node(Node { created, ..node });
+        self.publish_slices(&name, &boot);
     }
 
     /// The Node appears, turns Ready after `starting`, and gets the rest when its boot says.
@@ -58,8 +62,9 @@ impl World {
         self.put_csi_node(&node.name, &boot);
         self.put_node(early);
 
-        let name = node.name.clone();
+        let (name, drivers) = (node.name.clone(), boot.clone());
         self.after(starting.saturating_add(boot.device_delay), move |world| {
+            world.publish_slices(&node.name, &drivers);
             world.edit_node(&node.name, |late| {
                 (late.capacity, late.allocatable) = (node.capacity, node.allocatable);
             });
@@ -96,6 +101,9 @@ impl World {
                 node.marks.taints.push(Taint::new(key, "", TaintEffect::NoSchedule));
             }
         }
+        // The slices say which devices it has.
+        node.pools =
+            self.cluster.nodes.get(&node.name).map(|it| it.pools.clone()).unwrap_or_default();
         let node = Arc::new(node);
         let is_open =
             |it: &Node| !it.marks.is_held() && it.marks.taint(names::NOT_READY_TAINT).is_none();
@@ -181,6 +189,7 @@ impl World {
         self.note(Source::World, format!("{name} is gone"));
         self.record(Fact::NodeGone(name.clone()));
         self.delete(Kind::CsiNode, ObjectKey::cluster_wide(name));
+        self.delete_slices(name);
         self.silent.swap_remove(name);
         for pod in self.cluster.pods_on(name).to_vec() {
             self.lose_job_pod(&pod, Cause::Disruption, None);

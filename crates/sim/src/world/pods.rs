@@ -38,13 +38,19 @@ pub(super) struct PodState {
     pub outdated: bool,
     /// Deleted by the operator, so that no copy takes its place.
     pub unwanted: bool,
+    /// It is among the consumers of its ResourceClaims.
+    pub has_devices: bool,
 }
 
 impl World {
     pub(super) fn add_pod(&mut self, pod: Pod, pinned: Option<Sym>) {
+        let pod = self.make_claims(pod);
         let pod = Arc::new(if pod.termination.is_none() { self.track(pod) } else { pod });
-        self.pods
-            .insert(pod.key.clone(), PodState { created: self.now, pinned, ..Default::default() });
+        let has_devices = pod.node.is_some();
+        self.pods.insert(
+            pod.key.clone(),
+            PodState { created: self.now, pinned, has_devices, ..Default::default() },
+        );
         self.workloads.join(&pod);
         self.join_budgets(&pod);
         self.put_pod(pod.clone());
@@ -61,7 +67,7 @@ impl World {
     /// A pod like `model`, just created under the name `key`.
     pub(super) fn fresh_pod(&mut self, model: &Pod, key: PodKey) -> Pod {
         let gated = model.scheduling == Scheduling::Gated;
-        Pod {
+        let pod = Pod {
             key,
             uid: self.new_uid(),
             created: self.time(),
@@ -71,7 +77,8 @@ impl World {
             termination: None,
             status: PodStatus::default().into(),
             ..model.clone()
-        }
+        };
+        super::devices::without_made_claims(pod, model)
     }
 
     /// Stores a pod with the status that its kubelet would report.
@@ -121,7 +128,12 @@ impl World {
         let state = &mut self.pods[&pod.key];
         let waited = self.now - state.created;
         let chosen = state.assumed.take().and_then(|name| self.cluster.nodes.get(&name)).cloned();
-        let Some(node) = chosen else { return self.stir() };
+        let Some(node) = chosen else {
+            if std::mem::take(&mut state.has_devices) {
+                self.release_claims(pod);
+            }
+            return self.stir();
+        };
         if !self.setting_up && !pod.is_node_bound() {
             self.tally.waits.push(waited);
         }
@@ -203,6 +215,10 @@ impl World {
         self.sync_job_soon(&pod);
         self.leave_budgets(key);
         self.delete(Kind::Pod, Object::Pod(pod.clone()).key());
+        if state.has_devices {
+            self.release_claims(&pod);
+        }
+        self.delete_made_claims(&pod);
         let ephemeral = self.release_ephemeral_claims(&pod);
 
         let copied =

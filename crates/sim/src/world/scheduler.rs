@@ -1,8 +1,10 @@
 //! A scheduler that filters as kube-scheduler does, spreads pods out, and preempts.
 
+mod gangs;
+
 use std::{cmp::Reverse, sync::Arc};
 
-use windlass_fit::{NodeId, Verdict};
+use windlass_fit::{DeviceClaim, NodeId, Verdict, wants_devices};
 use windlass_model::{
     Group, GroupId, Instance, InstanceState, OrderedMap, OwnerKind, Pod, Scheduling, Sym,
     TaintEffect,
@@ -12,7 +14,7 @@ use super::{World, launches::emptiest_zone};
 use crate::Fact;
 
 enum Choice {
-    Bind(Sym),
+    Bind(Sym, Vec<DeviceClaim>),
     /// Wait for this node, after deleting these pods from it.
     Nominate(Sym, Vec<Arc<Pod>>),
     Refuse,
@@ -55,10 +57,15 @@ impl World {
         }
         let mut cycle = Cycle::new(self);
         let mut choices: Vec<(Arc<Pod>, Choice)> = Vec::with_capacity(queue.len());
+        let mut gangs = gangs::find(self, &queue);
         for pod in queue {
+            if let Some(members) = gangs::key(self, &pod).and_then(|it| gangs.get_mut(&it)) {
+                choices.extend(cycle.choose_together(std::mem::take(members)));
+                continue;
+            }
             let choice = match choices.last() {
                 Some((last, Choice::Refuse)) if alike(last, &pod) => Choice::Refuse,
-                _ => cycle.choose(&pod),
+                _ => cycle.choose(&pod, &cycle.candidates(&pod), true),
             };
             choices.push((pod, choice));
         }
@@ -113,7 +120,8 @@ impl World {
 
     fn carry_out(&mut self, pod: &Arc<Pod>, choice: Choice) {
         let (nominated, victims) = match choice {
-            Choice::Bind(node) => {
+            Choice::Bind(node, claims) => {
+                self.allocate_claims(pod, claims);
                 self.pods[&pod.key].assumed = Some(node);
                 if self.setting_up {
                     return self.bind(pod);
@@ -141,9 +149,10 @@ impl World {
     /// Records, for the checker, which groups' next node would take which waiting pods.
     pub fn survey(&mut self) {
         let mut queue = self.queue();
-        queue.retain(|pod| !pod.is_node_bound());
+        queue.retain(|pod| !pod.is_node_bound() && !self.waits_with_others(pod));
         queue.dedup_by(|one, other| alike(one, other));
-        let found: Vec<_> = self.groups.keys().flat_map(|id| self.takers(id, &queue)).collect();
+        let mut found: Vec<_> = self.groups.keys().flat_map(|id| self.takers(id, &queue)).collect();
+        found.extend(self.gang_takers());
         for fact in found {
             self.record(fact);
         }
@@ -216,23 +225,24 @@ impl<'a> Cycle<'a> {
         Self { world, trial, nodes, lowest_priority: None }
     }
 
-    fn choose(&mut self, pod: &Arc<Pod>) -> Choice {
-        let candidates = self.candidates(pod);
-        let mut fitting = candidates.clone();
+    fn choose(&mut self, pod: &Arc<Pod>, candidates: &[NodeId], may_preempt: bool) -> Choice {
+        let mut fitting = candidates.to_vec();
         fitting.retain(|node| self.trial.verdict(pod, *node) == Verdict::Fits);
         let (node, victims) = match self.best(pod, &fitting) {
             Some(node) => (node, None),
-            None => match self.preempt(pod, &candidates) {
+            None => match may_preempt.then(|| self.preempt(pod, candidates)).flatten() {
                 Some((node, victims)) => (node, Some(victims)),
                 None => return Choice::Refuse,
             },
         };
+        let has_claims = wants_devices(&self.world.cluster, &pod.shape);
+        let claims = has_claims.then(|| self.trial.allocations(pod, node)).flatten();
         // A nomination holds the room against the pods further down the queue.
         self.trial.place(pod, node);
         let name = self.trial.node(node).name.clone();
         match victims {
             Some(victims) => Choice::Nominate(name, victims),
-            None => Choice::Bind(name),
+            None => Choice::Bind(name, claims.unwrap_or_default()),
         }
     }
 
@@ -287,6 +297,10 @@ impl<'a> Cycle<'a> {
 
     /// The fewest pods of lower priority whose going lets the pod onto the node.
     fn victims(&mut self, pod: &Arc<Pod>, node: NodeId) -> Option<Vec<Arc<Pod>>> {
+        // Nobody is preempted for the sake of a device.
+        if wants_devices(&self.world.cluster, &pod.shape) {
+            self.trial.allocations(pod, node)?;
+        }
         let lower = |other: &&Arc<Pod>| {
             other.node.is_some() && !other.is_node_bound() && priority(other) < priority(pod)
         };

@@ -16,7 +16,7 @@ impl World {
         // Groups look for their Nodes, claims for classes and zones, and pods for all of these.
         let stage = |manifest: &Manifest| match manifest {
             Manifest::Object(Object::Pvc(_)) => 1,
-            Manifest::Object(Object::Pod(_)) => 2,
+            Manifest::Object(Object::Pod(_) | Object::ProvisioningRequest(_)) => 2,
             _ => 0,
         };
         for now in 0..3 {
@@ -119,6 +119,17 @@ impl World {
             Manifest::Object(Object::Namespace(namespace)) => self.put_namespace(namespace),
             Manifest::Template(pod) => self.apply_template(pod),
             Manifest::Object(Object::Buffer(buffer)) => self.apply_buffer(&buffer),
+            Manifest::Object(Object::ProvisioningRequest(it)) => {
+                self.apply_request(Arc::unwrap_or_clone(it))
+            }
+            Manifest::Object(Object::CapacityQuota(quota)) => {
+                self.record(Fact::Quota(quota.name.clone(), Some(quota.clone())));
+                self.put(Object::CapacityQuota(quota));
+            }
+            Manifest::Object(Object::PodGroup(group)) => {
+                self.record(Fact::PodGroup(group.clone()));
+                self.put(group.into());
+            }
             Manifest::Object(other) => self.put(other),
         }
     }
@@ -159,6 +170,11 @@ impl World {
                 return true;
             }
             Kind::Pdb => self.delete_budget(key),
+            Kind::PodGroup => {
+                return Kind::POD_GROUPS.map(|it| self.delete(it, key.clone())).contains(&true);
+            }
+            Kind::CapacityQuota => self.record(Fact::Quota(key.name.clone(), None)),
+            Kind::ProvisioningRequest => self.record(Fact::RequestGone(key.clone())),
             Kind::DaemonSet => self.delete_workload(&(OwnerKind::DaemonSet, key.clone())),
             Kind::Namespace if key.name == self.namespace => self.record(Fact::Paused(Pause::None)),
             _ => kind.owner().into_iter().for_each(|it| self.delete_workload(&(it, key.clone()))),

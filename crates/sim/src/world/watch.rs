@@ -73,7 +73,19 @@ impl World {
 
     fn send(&mut self, kind: Kind, change: Change) {
         let Some(sender) = self.watch.sender.clone().filter(|_| !self.watch.broken) else { return };
-        if kind == Kind::Buffer && !self.buffers.settings.are_followed() {
+        let settings = &self.checker.settings.planner;
+        let is_followed = match kind {
+            Kind::Buffer => settings.buffers.are_followed(),
+            Kind::PodTemplate | Kind::ProvisioningRequest => settings.requests.enabled,
+            Kind::CapacityQuota => settings.capacity_quotas,
+            // Kinds that a scenario does not use draw no delay, which would change its course.
+            _ => {
+                kind < Kind::Buffer
+                    || self.watch.last_arrival.contains_key(&kind)
+                    || !matches!(&change, Change::Replace(_, all) if all.is_empty())
+            }
+        };
+        if !is_followed {
             // As from the real port: an empty list, for which no server is asked.
             return drop(sender.try_send(Change::Replace(kind, Vec::new())));
         }
@@ -106,6 +118,15 @@ fn kind_of(object: &Object) -> Option<Kind> {
         Object::Attachment(_) => Kind::Attachment,
         Object::PriorityConfig(_) => Kind::PriorityConfig,
         Object::Buffer(_) => Kind::Buffer,
+        Object::ResourceSlice(_) => Kind::ResourceSlice,
+        Object::DeviceClass(_) => Kind::DeviceClass,
+        Object::DeviceTaintRule(_) => Kind::DeviceTaintRule,
+        Object::ResourceClaim(_) => Kind::ResourceClaim,
+        Object::ClaimTemplate(_) => Kind::ClaimTemplate,
+        Object::PodGroup(it) => it.kind,
+        Object::PodTemplate(_) => Kind::PodTemplate,
+        Object::ProvisioningRequest(_) => Kind::ProvisioningRequest,
+        Object::CapacityQuota(_) => Kind::CapacityQuota,
     })
 }
 
@@ -136,5 +157,18 @@ fn list(cluster: &ClusterState, kind: Kind) -> Vec<Object> {
         Kind::Attachment => all(cluster.attachments.values(), Object::Attachment),
         Kind::PriorityConfig => all(cluster.priority_config.iter(), Object::PriorityConfig),
         Kind::Buffer => all(cluster.buffers.values(), Object::Buffer),
+        Kind::ResourceSlice => all(cluster.devices.slices.values(), Object::ResourceSlice),
+        Kind::DeviceClass => all(cluster.devices.classes.values(), Object::DeviceClass),
+        Kind::DeviceTaintRule => all(cluster.devices.taint_rules.values(), Object::DeviceTaintRule),
+        Kind::ResourceClaim => all(cluster.devices.claims.values(), Object::ResourceClaim),
+        Kind::ClaimTemplate => all(cluster.devices.templates.values(), Object::ClaimTemplate),
+        Kind::PodGroup | Kind::Workload | Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup => {
+            all(cluster.pod_groups.values().filter(|it| it.kind == kind), Object::PodGroup)
+        }
+        Kind::PodTemplate => all(cluster.pod_templates.values(), Object::PodTemplate),
+        Kind::ProvisioningRequest => {
+            all(cluster.provisioning_requests.values(), Object::ProvisioningRequest)
+        }
+        Kind::CapacityQuota => all(cluster.capacity_quotas.values(), Object::CapacityQuota),
     }
 }

@@ -60,6 +60,11 @@ impl Workloads {
         self.changed.extend(owner_key(pod));
     }
 
+    pub fn requests_changed(&mut self) {
+        let queued = self.specs.iter().filter(|it| it.1.pod.shape.provisioning_request.is_some());
+        self.changed.extend(queued.map(|it| it.0.clone()));
+    }
+
     pub fn nodes_changed(&mut self) {
         let sets = self.specs.keys().filter(|(kind, _)| *kind == OwnerKind::DaemonSet);
         self.changed.extend(sets.cloned());
@@ -155,7 +160,11 @@ impl World {
 
     pub(super) fn reconcile_workloads(&mut self) {
         for key in std::mem::take(&mut self.workloads.changed) {
-            let Some(workload) = self.workloads.specs.get(&key).cloned() else { continue };
+            let Some(workload) =
+                self.workloads.specs.get(&key).filter(|it| self.is_admitted(it)).cloned()
+            else {
+                continue;
+            };
             let pods = self.members(&key);
             match workload.kind {
                 OwnerKind::DaemonSet => self.cover_nodes(&workload, &pods),

@@ -466,7 +466,7 @@ fn standing_still_because_another_group_is_broken_is_caught() {
 
 #[test]
 fn moving_a_pod_that_cannot_be_evaluated_is_caught() {
-    let pod = on_n1().shaped(|it| it.unevaluated = Some(Unevaluated::ResourceClaims));
+    let pod = on_n1().shaped(|it| it.unevaluated = Some(Unevaluated::Field("spec.new".into())));
     History::new().evict(pod.clone()).breaks(Promise::Unevaluated, "was evicted");
     History::new().pod(pod).remove().breaks(Promise::Unevaluated, "went down");
 }

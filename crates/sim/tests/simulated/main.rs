@@ -2,21 +2,26 @@
 
 mod buffers;
 mod cloud_faults;
+mod devices;
 mod dry_run;
 mod evictions;
+mod gangs;
 mod harm;
 mod idle;
 mod interruptions;
 mod jobs;
 mod preemption;
 mod prices;
+mod quotas;
 mod random;
 mod repair;
 mod replacement;
+mod requests;
 mod restarts;
 mod rolls;
 mod scale_down;
 mod scale_up;
+mod scheduler_config;
 mod sizes;
 mod steering;
 mod stranded;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
+use windlass_engine::Settings;
 use windlass_model::{ClusterState, Node, PodKey, names};
 use windlass_sim::{Fact, Recording, Report, Scenario, Write, record};
 
@@ -15,10 +16,18 @@ pub struct Run {
 /// Fails if the run breaks a safety promise. A failing test shows the timeline.
 #[track_caller]
 pub fn simulate(scenario: &Scenario, flags: &str) -> Run {
+    simulate_with(scenario, flags, |_| {})
+}
+
+/// The same, with settings that no flag gives.
+#[track_caller]
+pub fn simulate_with(scenario: &Scenario, flags: &str, edit: fn(&mut Settings)) -> Run {
     let words =
         ["--cloud-provider=aws", "--nodes=0:1:any"].into_iter().chain(flags.split_whitespace());
     let flags = windlass_flags::parse(&words.map(String::from).collect::<Vec<_>>()).unwrap();
-    let Recording { report, history, cluster } = record(scenario, flags.settings());
+    let mut settings = flags.settings();
+    edit(&mut settings);
+    let Recording { report, history, cluster } = record(scenario, settings);
     let run = Run { report, cluster, history };
     println!("{run}");
     assert_eq!(run.report.violations, []);
@@ -130,6 +139,11 @@ impl Run {
     pub fn reason(&self, node: &str) -> &str {
         let mut reasons = self.report.remaining_nodes.iter();
         &reasons.find(|it| it.names.iter().any(|it| it == node)).unwrap().reason
+    }
+
+    /// Why the pods that were still pending at the end were so.
+    pub fn why_pending(&self) -> String {
+        Vec::from_iter(self.report.pending_pods.iter().map(|it| it.reason.as_str())).join("\n")
     }
 
     /// One of the report's counts.

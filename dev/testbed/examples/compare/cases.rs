@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use windlass_testbed::Autoscaler;
 
+use crate::gpus::GPUS_PER_NODE;
 use crate::manifests::Rule;
-use crate::population::{BURST_PODS_PER_NODE, PODS_PER_NODE, burst, probe};
+use crate::population::{BURST_PODS_PER_NODE, PODS_PER_NODE, burst, gpu_burst, probe};
 use crate::real_cluster::RealCluster;
 use crate::run::{Contender, Run, SETTLING, cpu_a_minute};
 use crate::table::{Figure, Table, Unit};
@@ -41,6 +42,7 @@ impl Turn<'_> {
                 self.burst(" with hostname anti-affinity", Rule::HostAntiAffinity)
             }
             Case::Spread => self.burst(" with hostname spread", Rule::HostSpread),
+            Case::Gpus => self.gpus(),
             Case::Limit | Case::LimitPod => Ok(()),
         }?;
         self.cluster.clean()
@@ -143,6 +145,26 @@ impl Turn<'_> {
         let mut run = self.warm_run(|_| 10)?;
         let peak = run.relist_peak(0, || self.cluster.restart_with(&[probe(0)]))?;
         self.add("relist: peak memory", peak);
+        Ok(())
+    }
+
+    fn gpus(&mut self) -> Result<()> {
+        let nodes = self.options.nodes / 2;
+        let pods = nodes * GPUS_PER_NODE;
+        let mut run = self.warm_run(|pool| if pool == 0 { 2 * nodes } else { 0 })?;
+        let at_start = Unit::CpuSeconds.of(run.usage.cpu_seconds()?);
+        self.add(
+            format!("{} nodes of {GPUS_PER_NODE} GPUs: own CPU to start", self.options.nodes),
+            at_start,
+        );
+        run.needs(0, nodes);
+        let mark = run.mark()?;
+        self.cluster.stream_in(&gpu_burst(pods))?;
+        let effort = run.wait_for_requests(mark)?;
+        let row = |what| format!("{pods} pending pods with a claim each: {what}");
+        self.add(row(format!("{nodes} nodes requested")), run.checked(effort.time)?);
+        self.add(row("own CPU".into()), effort.cpu);
+        self.add(row("peak memory".into()), Unit::Mebibytes.of(run.usage.take_peak_mib()?));
         Ok(())
     }
 

@@ -32,7 +32,13 @@ impl<'a> Limit<'a> {
         table: &'a mut Table,
     ) -> Result<Self> {
         let nodes = options.limit_nodes;
-        let layout = Layout { nodes, pools: 100, replica_sets_per_deployment: 10, quiet_tenths: 3 };
+        let layout = Layout {
+            has_gpus: false,
+            nodes,
+            pools: 100,
+            replica_sets_per_deployment: 10,
+            quiet_tenths: 3,
+        };
         let api = ApiStandIn::start(templates, layout.items())?;
         api.add_pod_silently(probe(0));
         let (account, flag) =

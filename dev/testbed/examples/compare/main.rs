@@ -5,6 +5,7 @@ mod account;
 mod api_stand_in;
 mod cases;
 mod etcd;
+mod gpus;
 mod limit;
 mod manifests;
 mod population;
@@ -91,6 +92,8 @@ enum Case {
     AntiAffinity,
     /// The burst with hostname spread
     Spread,
+    /// Large cluster of GPU nodes: pending pods with a ResourceClaim each
+    Gpus,
     /// windlass alone, on the stand-in API server: memory and CPU
     Limit,
     /// windlass alone, on the stand-in API server: from one pod to its resize request
@@ -152,17 +155,27 @@ fn main() -> Result<()> {
 }
 
 fn measure(options: &Options, table: &mut Table) -> Result<()> {
-    let start = |nodes| {
+    let start = |nodes, has_gpus| {
         let pools = POOLS;
-        RealCluster::start(Layout { nodes, pools, replica_sets_per_deployment: 1, quiet_tenths: 0 })
+        RealCluster::start(Layout {
+            nodes,
+            pools,
+            replica_sets_per_deployment: 1,
+            quiet_tenths: 0,
+            has_gpus,
+        })
     };
     let mut templates = None;
-    for (nodes, cases) in [(SMALL_CLUSTER, &Case::ON_SMALL[..]), (options.nodes, &Case::ON_LARGE)] {
+    for (nodes, cases) in [
+        (SMALL_CLUSTER, &Case::ON_SMALL[..]),
+        (options.nodes, &Case::ON_LARGE),
+        (options.nodes, &[Case::Gpus]),
+    ] {
         let turns = options.turns(cases);
         if turns.is_empty() {
             continue;
         }
-        let mut cluster = start(nodes)?;
+        let mut cluster = start(nodes, cases == [Case::Gpus])?;
         for (case, contender) in turns {
             Turn { options, cluster: &mut cluster, contender, table }.take(case)?;
         }
@@ -171,7 +184,7 @@ fn measure(options: &Options, table: &mut Table) -> Result<()> {
     for (case, contender) in options.turns(&[Case::Limit, Case::LimitPod]) {
         let templates = match &templates {
             Some(captured) => captured,
-            None => templates.insert(start(0)?.templates),
+            None => templates.insert(start(0, false)?.templates),
         };
         let limit = Limit::start(options, templates.clone(), contender, table)?;
         if case == Case::Limit { limit.footprint() } else { limit.latency() }?;

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::stamp::Hole::{Cpu, Place, Pool, Revision, Team, Workload, Zone};
+use crate::gpus;
+use crate::stamp::Hole::{Cpu, Place, Pool, Revision, Serial, Team, Workload, Zone};
 
 pub const INSTANCE_TYPE: &str = "m5.4xlarge";
 /// Where pending pods go, so that they can be removed together.
@@ -44,11 +45,18 @@ pub enum Sort {
     Attachment,
     Pdb,
     Pending(Rule),
+    DeviceClass,
+    ResourceSlice,
+    /// Each running, and pending, with its ResourceClaim.
+    GpuPod,
+    GpuClaim,
+    PendingGpuPod,
+    PendingGpuClaim,
 }
 
 impl Sort {
     /// The namespace comes first, as others are created in it.
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 26] = [
         Self::Namespace,
         Self::Node,
         Self::CsiNode,
@@ -69,7 +77,18 @@ impl Sort {
         Self::Pending(Rule::HostSpread),
         Self::Pending(Rule::HostAntiAffinity),
         Self::Pending(Rule::InPool),
+        Self::DeviceClass,
+        Self::ResourceSlice,
+        Self::GpuPod,
+        Self::GpuClaim,
+        Self::PendingGpuPod,
+        Self::PendingGpuClaim,
     ];
+
+    pub fn uid(self) -> String {
+        let number = Self::ALL.iter().take_while(|it| **it != self).count();
+        format!("{number:08}-7425-40de-944b-{Serial}")
+    }
 
     pub fn manifest(self) -> Value {
         match self {
@@ -90,6 +109,12 @@ impl Sort {
             Self::Attachment => attachment(),
             Self::Pdb => budget(),
             Self::Pending(rule) => refused(pod("ReplicaSet", PENDING_NAMESPACE, &revision(), rule)),
+            Self::DeviceClass => windlass_scenarios::manifests::gpu_class(),
+            Self::ResourceSlice => gpus::slice(&node_name()),
+            Self::GpuPod => gpus::claiming(Self::Replica(Rule::None).manifest()),
+            Self::GpuClaim => gpus::allocated(Self::GpuPod, &node_name()),
+            Self::PendingGpuPod => gpus::claiming(Self::Pending(Rule::None).manifest()),
+            Self::PendingGpuClaim => gpus::claim(Self::PendingGpuPod),
         }
     }
 }

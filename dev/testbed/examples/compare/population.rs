@@ -9,6 +9,7 @@ use anyhow::Result;
 use windlass_testbed::Client;
 
 use crate::etcd::Etcd;
+use crate::gpus::GPUS_PER_NODE;
 use crate::manifests::{REPLICAS, Rule, Sort};
 use crate::stamp::{Hole, Template, Values, ZONES};
 
@@ -35,7 +36,7 @@ impl Templates {
         let mut namespace_key = Vec::new();
         for sort in Sort::ALL {
             let manifest = sort.manifest();
-            let template = Template::capture(client, &manifest)?;
+            let template = Template::capture(client, &manifest, &sort.uid())?;
             let key = template.etcd_key.original().to_vec();
             if sort == Sort::Namespace {
                 let name = windlass_testbed::name_of(&manifest);
@@ -71,6 +72,8 @@ pub struct Layout {
     pub replica_sets_per_deployment: usize,
     /// How many blocks in ten are under the scale-down threshold, at 44% rather than 87%.
     pub quiet_tenths: usize,
+    /// Each node has GPUs, and in place of the usual workloads a pod on each GPU.
+    pub has_gpus: bool,
 }
 
 pub fn zone_of(pool: usize) -> usize {
@@ -81,7 +84,9 @@ impl Layout {
     pub fn items(self) -> Vec<Item> {
         let mut items = Vec::new();
         let mut add = |sort, values: Values| {
-            items.push(Item { sort, values: values.with(Hole::Serial, items.len()) });
+            // A claim follows its pod, and shares the end of its uid.
+            let serial = items.len() - usize::from(sort == Sort::GpuClaim);
+            items.push(Item { sort, values: values.with(Hole::Serial, serial) });
         };
         let daemons = (0..DAEMONS).map(|number| workload(number, 50));
         daemons.clone().for_each(|daemon| add(Sort::DaemonSet, daemon));
@@ -93,11 +98,33 @@ impl Layout {
         }
         for block in 0..self.nodes.div_ceil(REPLICAS) {
             add(Sort::Namespace, Values::default().with(Hole::Team, block));
-            for slot in 0..WORKLOADS_PER_BLOCK {
-                self.add_workload(block, slot, &mut add);
+            if self.has_gpus {
+                self.add_gpus(block, &mut add);
+            } else {
+                (0..WORKLOADS_PER_BLOCK).for_each(|slot| self.add_workload(block, slot, &mut add));
             }
         }
+        if self.has_gpus {
+            add(Sort::DeviceClass, Values::default());
+        }
         items
+    }
+
+    fn add_gpus(self, block: usize, add: &mut impl FnMut(Sort, Values)) {
+        let nodes = (block * REPLICAS..self.nodes).take(REPLICAS);
+        nodes
+            .clone()
+            .for_each(|node| add(Sort::ResourceSlice, self.placed(Values::default(), node)));
+        for gpu in 0..GPUS_PER_NODE {
+            let values = workload(DAEMONS + block * GPUS_PER_NODE + gpu, 950);
+            let values = values.with(Hole::Team, block).with(Hole::Revision, gpu);
+            add(Sort::ReplicaSet, values);
+            for node in nodes.clone() {
+                [Sort::GpuPod, Sort::GpuClaim]
+                    .into_iter()
+                    .for_each(|sort| add(sort, self.placed(values, node)));
+            }
+        }
     }
 
     fn add_workload(self, block: usize, slot: usize, add: &mut impl FnMut(Sort, Values)) {
@@ -151,4 +178,14 @@ pub fn burst(pods: usize, rule: Rule) -> Vec<Item> {
         Item { sort: Sort::Pending(rule), values: values.with(Hole::Serial, index) }
     };
     (0..pods).map(pod).collect()
+}
+
+/// Pending pods of four workloads that want a GPU each, every one after its claim.
+pub fn gpu_burst(pods: usize) -> Vec<Item> {
+    let pair = |index: usize| {
+        let values = workload(FIRST_PENDING + index % 4, 950).with(Hole::Place, index / 4);
+        [Sort::PendingGpuClaim, Sort::PendingGpuPod]
+            .map(|sort| Item { sort, values: values.with(Hole::Serial, index) })
+    };
+    (0..pods).flat_map(pair).collect()
 }

@@ -67,7 +67,10 @@ impl RealCluster {
     }
 
     pub fn remove_pending_pods(&self) -> Result<()> {
-        self.etcd.delete_prefix(format!("/registry/pods/{PENDING_NAMESPACE}/").as_bytes())?;
+        for resource in ["pods", "resourceclaims"] {
+            self.etcd
+                .delete_prefix(format!("/registry/{resource}/{PENDING_NAMESPACE}/").as_bytes())?;
+        }
         self.wait_for_cache()
     }
 

@@ -85,11 +85,9 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    fn new(mut bytes: Vec<u8>, uid: &str) -> Self {
-        let serial = Hole::Serial.marker();
-        for at in offsets(&bytes, uid) {
-            let end = at + uid.len();
-            bytes[end - serial.len()..end].copy_from_slice(serial.as_bytes());
+    fn new(mut bytes: Vec<u8>, [given, ours]: [&str; 2]) -> Self {
+        for at in offsets(&bytes, given) {
+            bytes[at..at + given.len()].copy_from_slice(ours.as_bytes());
         }
         let holes = Hole::ALL.map(|hole| (hole, offsets(&bytes, hole.marker())));
         Self { holes: holes.into_iter().filter(|(_, found)| !found.is_empty()).collect(), bytes }
@@ -136,7 +134,8 @@ struct Envelope {
 
 impl Template {
     /// Creates the object, so that the API server adds its defaults and managed fields.
-    pub fn capture(client: &Client, manifest: &Value) -> Result<Self> {
+    /// Copies have `own_uid` in place of the one that it gave.
+    pub fn capture(client: &Client, manifest: &Value, own_uid: &str) -> Result<Self> {
         let collection = collection_path(manifest)?;
         let metadata = create(client, manifest)?;
         let (name, uid) = (text(&metadata["name"]), text(&metadata["uid"]));
@@ -150,10 +149,10 @@ impl Template {
         let stored = client.get_as(&path, PROTOBUF)?;
         let listed = Envelope::decode(&stored[MAGIC.len()..])?.encode_to_vec();
         Ok(Self {
-            etcd_key: Stamp::new(key.into(), &uid),
-            json: Stamp::new(client.get_as(&path, "application/json")?, &uid),
-            stored: Stamp::new(stored, &uid),
-            listed: Stamp::new(listed, &uid),
+            etcd_key: Stamp::new(key.into(), [&uid, own_uid]),
+            json: Stamp::new(client.get_as(&path, "application/json")?, [&uid, own_uid]),
+            stored: Stamp::new(stored, [&uid, own_uid]),
+            listed: Stamp::new(listed, [&uid, own_uid]),
             resource,
         })
     }

@@ -31,7 +31,7 @@ pub enum Step {
     Boot,
     /// A registered Node turns Ready.
     Ready,
-    /// A Ready Node advertises its GPUs.
+    /// A Ready Node advertises its GPUs, or publishes its ResourceSlice.
     DevicePlugin,
     /// A bound pod turns ready.
     PodStart,
@@ -78,6 +78,7 @@ impl Kubelet {
             pods: Pods::new(client.clone(), shared.clone()),
             shared: shared.clone(),
             launched: BTreeMap::new(),
+            published: BTreeSet::new(),
         };
         Self::run(client, shared, move || machines.tick())
     }
@@ -170,6 +171,8 @@ struct Machines<P> {
     pods: Pods,
     shared: Arc<Mutex<Shared>>,
     launched: BTreeMap<String, Instant>,
+    /// The instances that have a ResourceSlice.
+    published: BTreeSet<String>,
 }
 
 impl<P: Provider> Machines<P> {
@@ -184,6 +187,9 @@ impl<P: Provider> Machines<P> {
                 &format!("/apis/storage.k8s.io/v1/csinodes/{gone}"),
                 None,
             )?;
+            if self.published.remove(&gone) {
+                self.client.delete(&format!("/apis/resource.k8s.io/v1/resourceslices/{gone}"))?;
+            }
             self.client.delete(&format!("/api/v1/nodes/{gone}"))?;
         }
         for (instance, host) in &fleet {
@@ -208,7 +214,7 @@ impl<P: Provider> Machines<P> {
         Ok(())
     }
 
-    fn tend_node(&self, node: &Value, host: &Host) -> Result<()> {
+    fn tend_node(&mut self, node: &Value, host: &Host) -> Result<()> {
         let name = name_of(node);
         let (path, status_path) =
             (format!("/api/v1/nodes/{name}"), format!("/api/v1/nodes/{name}/status"));
@@ -227,6 +233,11 @@ impl<P: Provider> Machines<P> {
             self.client.patch(&path, &objects::started(&node, labels))?;
         } else if is_starting(node) {
             self.client.patch(&path, &objects::started(node, labels))?;
+        } else if let Some(spec) = &host.group.boot_slice {
+            if self.allows(Step::DevicePlugin) && !self.published.contains(&name) {
+                self.client.create(&objects::resource_slice(&name, spec.clone()))?;
+                self.published.insert(name);
+            }
         } else if host.group.machine.gpus > 0
             && node["status"]["capacity"][GPU].is_null()
             && self.allows(Step::DevicePlugin)

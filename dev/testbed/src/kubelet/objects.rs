@@ -48,6 +48,12 @@ pub(super) fn csi_node(instance: &str, host: &Host) -> Value {
     json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": instance}, "spec": {"drivers": [driver]}})
 }
 
+pub(super) fn resource_slice(instance: &str, mut spec: Value) -> Value {
+    spec["nodeName"] = instance.into();
+    spec["pool"] = json!({"name": instance, "generation": 1, "resourceSliceCount": 1});
+    json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": instance}, "spec": spec})
+}
+
 pub(crate) fn is_starting(node: &Value) -> bool {
     items(&node["spec"]["taints"]).any(|taint| taint["key"] == NOT_READY)
 }

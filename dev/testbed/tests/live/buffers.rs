@@ -2,54 +2,23 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use windlass_testbed::{Autoscaler, Group, Testbed, Workload, items, text, wait_until};
+use windlass_testbed::{Autoscaler, Group, Testbed, Workload, items, text};
 
-use crate::{QUICK_SCALE_DOWN, doctor::doctor, explain::expect_answer, snapshot::printed};
+use crate::{
+    QUICK_SCALE_DOWN,
+    definitions::{conditions, define, object},
+    doctor::doctor,
+    explain::expect_answer,
+    snapshot::printed,
+};
 
 const ON: [&str; 2] =
     ["--capacity-buffer-controller-enabled", "--capacity-buffer-pod-injection-enabled"];
 const BUFFERS: &str = "/apis/autoscaling.x-k8s.io/v1beta1/namespaces/default/capacitybuffers";
 
-fn object(properties: Value) -> Value {
-    json!({"type": "object", "properties": properties})
-}
-
-fn define(
-    bed: &Testbed,
-    [group, version, kind]: [&str; 3],
-    schema: Value,
-    subresources: Value,
-) -> Result<()> {
-    let plural = format!("{}s", kind.to_lowercase());
-    bed.client().create(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{plural}.{group}"),
-            "annotations": {"api-approved.kubernetes.io": "unapproved, a test's own"},
-        },
-        "spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{
-                "name": version, "served": true, "storage": true, "subresources": subresources,
-                "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    }))?;
-    let path = format!("/apis/{group}/{version}/{plural}");
-    wait_until("the definition to be served", || Ok(bed.client().find(&path)?.is_some()))
-}
-
 /// As strict about the status as the published one.
 fn define_buffers(bed: &Testbed) -> Result<()> {
     let (word, count) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
-    let mut condition = object(json!({
-        "type": word, "message": word, "observedGeneration": count,
-        "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
-        "reason": {"type": "string", "pattern": "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"},
-        "lastTransitionTime": {"type": "string", "format": "date-time"},
-    }));
-    condition["required"] = json!(["type", "status", "reason", "message", "lastTransitionTime"]);
     let spec = object(json!({
         "provisioningStrategy": {"type": "string", "default": "buffer.x-k8s.io/active-capacity"},
         "podTemplateRef": object(json!({"name": word})),
@@ -60,10 +29,7 @@ fn define_buffers(bed: &Testbed) -> Result<()> {
     let status = object(json!({
         "provisioningStrategy": word, "podTemplateRef": object(json!({"name": word})),
         "podTemplateGeneration": count, "replicas": count,
-        "conditions": {
-            "type": "array", "items": condition,
-            "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
-        },
+        "conditions": conditions(),
     }));
     let schema = object(json!({"spec": spec, "status": status}));
     define(

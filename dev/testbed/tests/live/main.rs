@@ -1,12 +1,15 @@
 //! The autoscaler's binary against a real control plane. Each test has a testbed of its own.
 
+mod batch;
 mod buffers;
+mod definitions;
 mod doctor;
 mod dry_run;
 mod evictions;
 mod explain;
 mod failures;
 mod harness;
+mod kueue;
 mod lifecycle;
 mod operating;
 mod original;

@@ -12,6 +12,8 @@ use windlass_testbed::{Autoscaler, Testbed};
 pub const NEW: &str = "TESTBED_CLUSTER_AUTOSCALER";
 /// Names a release up to 1.34.1, with the provider `externalgrpc`.
 pub const OLD: &str = "TESTBED_OLD_CLUSTER_AUTOSCALER";
+/// Names a folder with that first release's definitions of ProvisioningRequest and CapacityQuota.
+pub const DEFINITIONS: &str = "TESTBED_CLUSTER_AUTOSCALER_CRDS";
 
 pub struct Original(PathBuf);
 

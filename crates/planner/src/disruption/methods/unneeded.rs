@@ -53,6 +53,9 @@ fn reason(candidate: &Candidate) -> DisruptionReason {
 fn timer(pass: &Pass, candidate: &Candidate) -> Option<Wait> {
     let (settings, options) =
         (&pass.settings.scale_down, &pass.inventory.groups[candidate.group].group.options);
+    if candidate.is_rollback(pass) {
+        return None;
+    }
     let unready = !candidate.facts.is_ready;
     let time = match unready {
         true => options.unready_time.unwrap_or(settings.unready_time),

@@ -29,6 +29,7 @@ fn track(since: &mut Option<Duration>, holds: bool, now: Duration) -> bool {
 impl Scene {
     pub fn take_in(&mut self, fact: &Fact) {
         self.take_rooms(fact);
+        self.take_batch(fact);
         self.take_knowledge(fact);
         self.take_load(fact);
         let now = self.now;
@@ -102,6 +103,7 @@ impl Scene {
         let is_change = match fact {
             Fact::Pod { pod, .. } => pod.owner.is_none() && !self.pods.contains_key(&pod.key),
             Fact::Controller(..) | Fact::Pdb(..) | Fact::Rooms(_) => true,
+            Fact::Request(..) | Fact::RequestGone(_) | Fact::Quota(..) | Fact::PodGroup(_) => true,
             Fact::Resized(_) | Fact::OperatorCordoned(..) => true,
             _ => false,
         };

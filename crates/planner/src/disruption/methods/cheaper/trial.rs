@@ -1,5 +1,6 @@
 //! Some old nodes, and what may take their place at which cost.
 
+use windlass_fit::wants_devices;
 use windlass_model::{Price, PriceSource, Resources};
 use windlass_plan::{Cost, NoSwap, worth};
 
@@ -91,7 +92,8 @@ impl<'c, 'a> Trial<'c, 'a> {
         let holds = |it: &ZoneTemplate| {
             wanted.iter().all(|(resource, amount)| amount <= it.free.get(&resource).max(0))
                 && pods.clone().all(|pod| it.may_hold(&pod.shape))
-                && it.node.capacity.gpus().is_some() == wanted.gpus().is_some()
+                && (it.node.gpus().is_some() == wanted.gpus().is_some()
+                    || pods.clone().any(|pod| wants_devices(pass.cluster, &pod.shape)))
         };
         let able = |group: &&usize| {
             pass.node_templates[**group]
