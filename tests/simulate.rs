@@ -123,6 +123,14 @@ fn late_gpus_are_bought_once_and_given_back() {
 }
 
 #[test]
+fn claims_get_nodes_a_gang_that_cannot_run_gets_none_and_a_request_moves_on() {
+    let report = example("gpus-and-batch", "");
+    assert_eq!(by_group(&report, "at_end"), [1, 2, 0]);
+    assert_eq!([&report["pods"]["scheduled"], &report["pods"]["still_waiting"]], [12, 12]);
+    assert_eq!(times(&report, "grew gpu-on-demand from 0 to 4: for ProvisioningRequest").len(), 1);
+}
+
+#[test]
 fn only_the_nodes_under_a_spent_budget_stay() {
     let report = example("budgets", "");
     assert_eq!(by_group(&report, "at_end"), [2]);

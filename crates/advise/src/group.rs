@@ -75,11 +75,23 @@ impl<'a> Known<'a> {
         let (node, old_node) = (self.node(), old.node());
         self.purpose() == old.purpose()
             && own.others() == other.others()
+            && self.devices().eq(old.devices())
             && is_near(own.cpu as f64, other.cpu as f64)
             && is_near(own.memory as f64, other.memory as f64)
             && is_near(reach(self), reach(old))
             && old.zones().iter().all(|it| self.zones().contains(it))
             && shapes.all(|it| admits(&node, it) || !admits(&old_node, it))
+    }
+
+    /// Its DRA devices, without what names one machine's.
+    fn devices(self) -> impl Iterator<Item = impl PartialEq> {
+        let slices = self.spec.boot.slices.iter();
+        slices.flat_map(|slice| {
+            slice.devices.iter().map(|it| {
+                let traits = it.attributes.iter().filter(|it| !names::is_identifier(&it.0));
+                (&slice.driver, &it.capacity, Vec::from_iter(traits))
+            })
+        })
     }
 
     /// Only for its labels, with those of its first type and zone.

@@ -51,7 +51,11 @@ pub fn offers(groups: &[GroupSpec], catalog: &dyn Fn(&str) -> Vec<MachineType>) 
         group.max > 0
             && it.price() > 0.0
             && !group.options.zero_or_max
-            && !it.allocatable().iter().any(|(resource, _)| resource.is_gpu())
+            && !it
+                .allocatable()
+                .iter()
+                .any(|(it, _)| it.is_gpu() || it.name().starts_with(names::DEVICE_CLASS_PREFIX))
+            && it.spec.boot.slices.iter().all(|it| names::is_auxiliary_driver(&it.driver))
     });
     for model in models {
         let Some((own, related)) = related(model, catalog) else { continue };

@@ -29,6 +29,8 @@ pub struct PodGroup {
     pub key: ObjectKey,
     /// How many pods have to start together, by [`PodGroupRef::part`].
     pub min_counts: Vec<(Sym, u32)>,
+    /// Its pods that have finished, and still count towards that.
+    pub succeeded: u32,
     /// All its pods go to nodes that agree in this label.
     pub topology_key: Option<Sym>,
 }
@@ -74,6 +76,12 @@ impl ProvisioningRequest {
     pub const PROVISIONED: &str = "Provisioned";
     pub const BOOKING_EXPIRED: &str = "BookingExpired";
     pub const FAILED: &str = "Failed";
+    /// The reason for which `Provisioned` is false once its nodes have been requested.
+    pub const NODES_STARTING: &str = "NodesAreStarting";
+
+    pub fn awaits_nodes(&self) -> bool {
+        self.conditions.iter().any(|it| it.reason == Self::NODES_STARTING)
+    }
 
     pub fn is(&self, condition: &str) -> bool {
         self.conditions.iter().any(|it| it.kind == condition && it.holds)

@@ -129,7 +129,9 @@ impl ClusterState {
         };
         let min_count = group.min_counts.iter().find(|it| it.0 == id.part).map(|it| it.1);
         let topology_key = group.topology_key.as_ref();
-        min_count.is_none_or(|it| it > 1).then_some(Gang { id, min_count, topology_key })
+        let is_gang = min_count.is_none_or(|it| it > 1);
+        let min_count = min_count.map(|it| it.saturating_sub(group.succeeded).max(1));
+        is_gang.then_some(Gang { id, min_count, topology_key })
     }
 
     /// Applies a change and tells whether anything differs afterwards.

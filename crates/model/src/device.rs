@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{Node, NodeSelector, Sym, Taint, Timestamp, names};
@@ -118,9 +118,9 @@ pub struct Pool {
 /// Whether a CEL expression selects each device of a pool, or why it cannot tell.
 pub type Selection = Arc<[Result<bool, Sym>]>;
 
-/// The latest expressions that were run on a pool. It outlives a pass, as running one is slow.
+/// The expressions that were run on a pool. It outlives a pass, as running one is slow.
 #[derive(Debug, Default)]
-pub struct Selections(Mutex<Vec<(Sym, Selection)>>);
+pub struct Selections(Mutex<FxHashMap<Sym, Selection>>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceClass {
@@ -238,20 +238,15 @@ impl Pool {
 }
 
 impl Selections {
-    const KEPT: usize = 32;
+    /// Bounds what selectors that name one job or one device leave behind.
+    const KEPT: usize = 1024;
 
     pub fn get_or_run(&self, expression: &Sym, run: impl FnOnce() -> Selection) -> Selection {
         let mut known = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        if let Some((_, selection)) = known.iter().find(|it| it.0 == *expression) {
-            return selection.clone();
+        if known.len() >= Self::KEPT {
+            known.clear();
         }
-        // The first few are the classes', which are asked for most.
-        if known.len() == Self::KEPT {
-            known.remove(Self::KEPT / 4);
-        }
-        let selection = run();
-        known.push((expression.clone(), selection.clone()));
-        selection
+        known.entry(expression.clone()).or_insert_with(run).clone()
     }
 }
 

@@ -122,3 +122,10 @@ pub fn is_auxiliary_driver(name: &str) -> bool {
     let is_for_networks = name == "dra.net" || name.starts_with("net.");
     !is_gpu_driver(name) && (is_for_networks || has_word(name, &WORDS))
 }
+
+/// Whether a device's attribute of this name tells one machine's devices from another's.
+pub fn is_identifier(attribute: &str) -> bool {
+    let short = attribute.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    ["uuid", "guid", "serial", "mac"].iter().any(|it| short.contains(it))
+        && !short.contains("machine")
+}

@@ -23,6 +23,8 @@ pub struct SchedulerProfile {
     pub added_affinity: Option<NodeSelector>,
     /// They have no selector, since each pod gets its workload's.
     pub default_spread: Vec<Spread>,
+    /// By scheduler name, the profiles that some pods have in place of this one.
+    pub others: Vec<(Sym, Self)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -43,6 +45,14 @@ impl SchedulerProfile {
         !self.disabled.contains(&plugin)
     }
 
+    /// The settings that are applied to the cluster, and not to each pod.
+    pub fn shared_settings(&self) -> impl PartialEq {
+        use Plugin::{NodeVolumeLimits, VolumeBinding, VolumeRestrictions, VolumeZone};
+        let volumes = [NodeVolumeLimits, VolumeBinding, VolumeRestrictions, VolumeZone]
+            .map(|it| self.runs(it));
+        (volumes, &self.ignored_resources, &self.ignored_resource_groups)
+    }
+
     /// Only extended resources can be ignored.
     pub fn ignores(&self, resource: &Sym) -> bool {
         resource.split_once('/').is_some_and(|(group, _)| {
@@ -54,7 +64,9 @@ impl SchedulerProfile {
     /// The pod with the constraints that this profile holds it to.
     pub fn applied_to(&self, mut pod: Arc<Pod>) -> Arc<Pod> {
         if *self != Self::default() {
-            let shape = pod.shape.constrained(|it| self.edit(it, &pod)).into();
+            let own =
+                self.others.iter().find(|it| it.0 == pod.shape.scheduler).map_or(self, |it| &it.1);
+            let shape = pod.shape.constrained(|it| own.edit(it, &pod)).into();
             if shape != pod.shape {
                 Arc::make_mut(&mut pod).shape = shape;
             }

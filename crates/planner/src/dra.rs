@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use windlass_model::{AllocatedDevice, ClusterState, Pod, Pool, Resource, names};
+use windlass_model::{AllocatedDevice, ClusterState, Pod, Pool, Resource, Sym, names};
 
 /// Whether a node with these pools has through DRA what a device plugin would advertise as
 /// `resource`. A cloud counts an instance type's GPUs whichever way they reach pods.
@@ -21,6 +21,12 @@ pub(crate) fn stands_in_for(
                 || pool.driver.split('.').next().is_some_and(|word| kind.starts_with(word))
         }
     })
+}
+
+/// Without ResourceSlices, only the pods that have claims show that a node's devices work.
+pub(crate) fn works_unseen(cluster: &ClusterState, node: &Sym) -> bool {
+    cluster.devices.are_unseen()
+        && cluster.pods_on(node).iter().any(|it| !it.status.resource_claims.is_empty())
 }
 
 /// The share of a pool that these pods have. A shared device counts by its fullest capacity, and

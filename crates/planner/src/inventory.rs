@@ -23,6 +23,7 @@ use windlass_model::{Instance, InstanceState, Node, Sym, names};
 use windlass_plan::{NodeCounts, Notice, Settings};
 
 use crate::{
+    dra,
     launches::Launches,
     per_group::PerGroup,
     provider_id::provider_key,
@@ -66,6 +67,8 @@ pub(crate) struct InventoryMemory {
 pub(crate) struct Observations {
     /// One of its instances has been seen as a Node, so the cloud spells provider ids as they do.
     ids_have_matched: bool,
+    /// A DRA driver whose ResourceSlices are not seen has provided the devices of one of its nodes.
+    has_dra_devices: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reclaimed: Option<Moment>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,15 +196,23 @@ impl<'a> InventoryTaker<'a, '_> {
     ) {
         let (node, Self { settings, timers, .. }) = (facts.node, &*self);
         let (settings, timers) = (*settings, *timers);
-        let ready = readiness::is_ready(node, &settings.nodes);
+        let uses_dra = dra::works_unseen(self.snapshot.cluster, &node.name);
+        let is_ready = |has_dra: bool| {
+            readiness::is_ready(node, &settings.nodes)
+                || (has_dra && readiness::is_up(node, &settings.nodes))
+        };
         match facts.member {
             Some((index, instance)) => {
-                self.memory.groups[index].ids_have_matched = true;
+                let seen = &mut self.memory.groups[index];
+                seen.ids_have_matched = true;
+                seen.has_dra_devices = uses_dra
+                    || (seen.has_dra_devices && self.snapshot.cluster.devices.slices.is_empty());
+                let ready = is_ready(seen.has_dra_devices);
                 let record = self.launches.groups[index].instances.get_mut(&instance.id);
                 let is_new = record.as_ref().is_some_and(|it| it.is_new);
                 let is_complete = || {
                     ready
-                        && (self.has_devices)(index, node)
+                        && (uses_dra || (self.has_devices)(index, node))
                         && !(is_new && (self.awaits_taint)(index, node))
                 };
                 facts.follow_start(
@@ -212,7 +223,7 @@ impl<'a> InventoryTaker<'a, '_> {
                     timers,
                 );
             }
-            None if ready => {}
+            None if is_ready(uses_dra) => {}
             None if timers.now.age(node.created) < settings.health.max_startup_time => {
                 facts.state = NodeState::Starting;
             }

@@ -54,6 +54,9 @@ pub(crate) struct GroupLaunches {
     /// The instances of all-or-nothing launches that fell short, and since when that is known.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     rolled_back: Vec<(Sym, Moment)>,
+    /// Another group has been tried since. Until then, those instances may yet be topped up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_superseded: bool,
     /// Since when someone else's growth has been taken for the surge of a rolling update.
     surge_since: Option<Moment>,
     /// The next pass turns it into a backoff.
@@ -102,6 +105,9 @@ impl Launches {
     pub fn begin_growth(&mut self, growth: &mut Growth, now: Now) {
         self.last_id += 1;
         growth.launch = self.last_id;
+        if growth.is_all_or_nothing {
+            self.supersede(&growth.group);
+        }
         let group = &mut self.groups[&growth.group];
         group.launches.push(Launch::ours(growth, now));
         (group.last_desired, group.grown) = (Some(growth.to), true);

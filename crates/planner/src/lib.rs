@@ -110,6 +110,7 @@ pub fn take_inventory<'a>(
     let has_devices = |index: usize, node: &Node| {
         let has = |it| node.allocatable.get(it) > 0 || dra::stands_in_for(cluster, &node.pools, it);
         devices[index].iter().all(has)
+            && !(memory.templates[index].awaits_pools && node.pools.is_empty())
             && templates::missing_driver(memory.templates[index].pools(), node).is_none()
     };
     let awaits_taint = |index: usize, node: &Node| {
@@ -175,6 +176,10 @@ impl<'a> AfterInventory<'a> {
                 memory.disruption.under_way.note_growth(&facts.group.id, now);
             }
         } else {
+            provisioned
+                .device_trials
+                .iter()
+                .for_each(|it| memory.templates[*it].awaits_pools = true);
             actions.iter_mut().for_each(|action| memory.launches.begin(action, now));
             actions.extend(memory.steering.decide(pass, &provisioned.seating, notices));
         }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 use windlass_fit::World;
-use windlass_model::{ClusterState, GroupId, Instance, Pause, Pod, Price, Sym};
+use windlass_model::{ClusterState, GroupId, Pause, Pod, Price, Sym};
 use windlass_plan::{Footprint, Halt, Settings};
 
 use crate::{
@@ -66,14 +66,6 @@ impl<'a> Pass<'a> {
 
     pub fn footprint(&self, facts: &NodeFacts) -> Footprint {
         Footprint::of(facts.node, &self.settings.nodes)
-    }
-
-    /// Whether it came of an all-or-nothing launch that fell short.
-    pub fn is_rolled_back(&self, facts: &NodeFacts) -> bool {
-        let is_listed = |(group, it): (usize, &Instance)| {
-            self.inventory.groups[group].launches.rolled_back.contains(&it.id)
-        };
-        facts.member.is_some_and(is_listed)
     }
 
     /// The pods that do not go with their node, terminating ones included.

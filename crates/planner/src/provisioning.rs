@@ -109,6 +109,8 @@ struct Carried {
 /// What is bought, and what becomes of each pending pod and buffer.
 #[derive(Default)]
 pub(crate) struct Provisioned {
+    /// The groups in which a node is bought to see its DRA devices.
+    pub device_trials: Vec<usize>,
     pub growths: Vec<Growth>,
     pub expected: Expected,
     pub pods: Vec<PodReport>,
@@ -336,7 +338,7 @@ impl<'a, 'w> Planning<'a, 'w> {
     ) -> (Provisioned, Carried) {
         let demands = self.demands;
         self.serve(stages, chooser);
-        self.buy_to_learn(chooser);
+        let device_trials = self.buy_to_learn(chooser);
         self.report_requests(stages, &mut requests);
         let assembled = self.assembled();
         let all_or_nothing = self.placements.iter().filter(|it| self.wholes.contains_key(&it.0));
@@ -367,6 +369,7 @@ impl<'a, 'w> Planning<'a, 'w> {
         let (holding_since, fitting) = (self.holding_since, outcomes.fitting);
         (
             Provisioned {
+                device_trials,
                 growths,
                 expected,
                 pods,

@@ -94,7 +94,7 @@ impl RequestMemory {
         for pod in pass.cluster.pods().take_while(|_| is_needed) {
             let Some(name) = &pod.shape.provisioning_request else { continue };
             let it = consumers.entry((&pod.key.namespace, name)).or_default();
-            it.bound.extend(pod.node.is_some().then_some(&**pod));
+            it.bound.extend((pod.node.is_some() && pod.termination.is_none()).then_some(&**pod));
             it.are_pending |= pass.settings.pods.is_pending(pod);
         }
 
@@ -114,6 +114,7 @@ impl RequestMemory {
                         may_buy: may_buy && (!is_booked || consumers.are_pending),
                         is_booked,
                         goes_first: is_booked
+                            || (last.is_none() && request.awaits_nodes())
                             || matches!(
                                 last,
                                 Some(RequestState::Coming { .. } | RequestState::Provisioned)
@@ -154,7 +155,8 @@ impl RequestMemory {
             }
             state => state,
         })?;
-        for pod in bound.iter().filter(|_| left.is_some()) {
+        // An older pod is that of an earlier request of the same name.
+        for pod in bound.iter().filter(|it| left.is_some() && it.created >= request.created) {
             let open = sets.iter_mut().filter(|it| it.1 > 0);
             let nearest = open.min_by_key(|it| it.0.shape.requests != pod.shape.requests);
             nearest.into_iter().for_each(|it| it.1 -= 1);

@@ -42,6 +42,8 @@ pub enum Fact {
     RequestGone(ObjectKey),
     Quota(Sym, Option<Arc<CapacityQuota>>),
     PodGroup(PodGroup),
+    /// A DeviceClass serves this extended resource.
+    ServedByDra(Sym),
     /// A node's DRA drivers publish so many devices.
     Devices(Sym, usize),
     /// The scheduler has allocated so many to a pod.

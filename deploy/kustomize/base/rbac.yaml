@@ -37,6 +37,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups, workloads]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -14,7 +14,6 @@ use windlass_plan::{RequestReport, RequestState};
 
 use crate::{Decision, StatusUpdate, context::Context};
 
-const NODES_COMING: &str = "NodesAreStarting";
 /// A message has numbers in it that change all the time, so it alone is rewritten this seldom.
 const MESSAGE_GAP: Duration = Duration::from_secs(30);
 
@@ -52,7 +51,6 @@ impl Requests {
 }
 
 fn conditions(request: &Request, state: &RequestState) -> Vec<Condition> {
-    let was_bought = request.conditions.iter().any(|it| it.reason == NODES_COMING);
     let finding = match state {
         RequestState::Faulty(_) if request.provisioned_at.is_some() => {
             Some((Request::FAILED, true, "FailedToBookCapacity"))
@@ -65,8 +63,8 @@ fn conditions(request: &Request, state: &RequestState) -> Vec<Condition> {
         RequestState::NoRoom { .. } | RequestState::NoNodes(_) => {
             Some((Request::PROVISIONED, false, "CapacityIsNotFound"))
         }
-        RequestState::Coming { .. } => Some((Request::PROVISIONED, false, NODES_COMING)),
-        RequestState::Provisioned if was_bought => {
+        RequestState::Coming { .. } => Some((Request::PROVISIONED, false, Request::NODES_STARTING)),
+        RequestState::Provisioned if request.awaits_nodes() => {
             Some((Request::PROVISIONED, true, "CapacityIsProvisioned"))
         }
         RequestState::Provisioned => Some((Request::PROVISIONED, true, "CapacityIsFound")),

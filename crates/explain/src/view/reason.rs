@@ -139,6 +139,7 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
 fn title(blocker: &Blocker) -> &'static str {
     match blocker {
         Blocker::Unevaluated(_) => "A pod cannot be evaluated",
+        Blocker::SharedClaim(_) => "A ResourceClaim ties pods to it",
         Blocker::Gang(_) => "A pod is one of a gang",
         Blocker::OwnerMissing(_) => "A pod's owner is gone",
         Blocker::TooFewReplicas { .. } => "A pod has too few replicas",

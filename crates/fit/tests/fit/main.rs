@@ -3,6 +3,7 @@ mod affinity;
 mod arbitrary;
 mod build;
 mod capacity;
+mod devices;
 mod properties;
 mod spread;
 mod volumes;

@@ -125,14 +125,12 @@ pub fn for_kinds(kinds: &[Kind]) -> Vec<Rule<'static>> {
             _ => (true, "all pods of a gang are taken to be needed, whatever its minimum"),
         };
         let (group, resource) = (paths::api_group(*kind), paths::resource(*kind));
-        let chart_value = optional.then_some("rbac.batch");
         ["list", "watch"].map(|verb| Rule {
             verb,
             group,
             resource,
             optional,
             loss,
-            chart_value,
             ..Rule::default()
         })
     });

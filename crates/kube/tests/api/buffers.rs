@@ -57,7 +57,7 @@ async fn nothing_is_asked_without_the_flags() {
     let cluster = KubeCluster::connect(Config { buffers: None, ..fake.config() }).await.unwrap();
     let mut changes = cluster.watch();
     assert!(next(&mut changes).await.is_empty());
-    fake.request("WATCH", Kind::ALL.len() - 1).await;
+    fake.request("WATCH", crate::fake::WATCHED_KINDS - 1).await;
     assert!(fake.requests("").iter().all(|it| !it.line.contains("x-k8s.io")));
 }
 

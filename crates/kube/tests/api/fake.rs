@@ -18,6 +18,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use windlass_kube::{BufferAccess, Config, KubeCluster};
 
+/// Under [`Fake::config`], in a cluster without devices or gangs.
+pub const WATCHED_KINDS: usize = 21;
 pub const NODES: &str = "/api/v1/nodes";
 pub const STATUS: &str = "/api/v1/namespaces/kube-system/configmaps/status";
 const PAGE: usize = 2;

@@ -1,5 +1,6 @@
 //! The real client against an API server faked at the HTTP layer.
 
+mod batch;
 mod buffers;
 mod connect;
 mod fake;

@@ -33,7 +33,7 @@ impl Watching {
     /// With every watch open and past the time in which it may yet be refused.
     async fn settled(fake: &Fake) -> Self {
         let it = Self::start(fake.config()).await;
-        fake.request("WATCH", Kind::ALL.len()).await;
+        fake.request("WATCH", crate::fake::WATCHED_KINDS).await;
         tokio::time::sleep(Duration::from_millis(1200)).await;
         it
     }

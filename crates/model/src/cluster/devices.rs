@@ -34,6 +34,11 @@ impl Devices {
         self.pools.get(&(driver.clone(), name.clone())).map(|(_, pool)| pool)
     }
 
+    /// Whether pods have claims though no ResourceSlice is known, as when they may not be read.
+    pub fn are_unseen(&self) -> bool {
+        self.slices.is_empty() && !self.users.is_empty()
+    }
+
     /// The pools that are not one node's own.
     pub fn shared_pools(&self) -> impl ExactSizeIterator<Item = &Arc<Pool>> {
         self.shared.values()

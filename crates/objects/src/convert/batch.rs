@@ -48,6 +48,7 @@ impl Convert for wire::PodGroup {
             kind,
             key: key.clone(),
             min_counts: parts.chain([own]).collect(),
+            succeeded: self.status.succeeded,
             topology_key: spec
                 .scheduling_constraints
                 .topology

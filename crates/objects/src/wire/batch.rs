@@ -7,6 +7,11 @@ documents! {
     pub struct PodGroup {
         pub metadata: ObjectMeta,
         pub spec: PodGroupSpec,
+        pub status: PodGroupStatus,
+    }
+
+    pub struct PodGroupStatus {
+        pub succeeded: u32,
     }
 
     pub struct PodGroupSpec {

@@ -7,6 +7,16 @@ documents! {
         pub api_version: String,
         pub kind: String,
         pub profiles: Vec<Profile>,
+        pub extenders: Vec<Extender>,
+    }
+
+    pub struct Extender {
+        pub managed_resources: Vec<ManagedResource>,
+    }
+
+    pub struct ManagedResource {
+        pub name: String,
+        pub ignored_by_scheduler: bool,
     }
 
     pub struct Profile {

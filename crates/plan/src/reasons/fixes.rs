@@ -254,6 +254,9 @@ impl Blocker {
             ),
             Self::Pdb(pdb) => format!("add healthy replicas, or loosen the budget {pdb}"),
             Self::CannotSurge(_) => format!("take {} off it, so that it is evicted", names::SURGE),
+            Self::SharedClaim(_) => {
+                "give each pod its own claim, from a ResourceClaimTemplate".into()
+            }
             Self::Gang(_) => "wait for the gang to end".into(),
             Self::SeveralBudgets => "narrow the budgets' selectors so that one covers it".into(),
         })

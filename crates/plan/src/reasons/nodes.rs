@@ -183,6 +183,11 @@ pub enum Blocker {
     CannotSurge(SurgeObstacle),
     #[display("is in the gang {_0}, which cannot do without it")]
     Gang(Sym),
+    #[display(
+        "has the ResourceClaim {_0}, which ties its replacement to this node while a budget or a \
+         surge keeps an old pod there"
+    )]
+    SharedClaim(Sym),
 }
 
 /// Why a second copy of a pod cannot be started beside it.
@@ -248,6 +253,7 @@ impl Blocker {
             Self::Job { .. } => "job_would_fail",
             Self::CannotSurge(_) => "cannot_surge",
             Self::Gang(_) => "gang",
+            Self::SharedClaim(_) => "shared_claim",
         }
     }
 }

@@ -58,7 +58,15 @@ impl Gangs {
                 .then_some(of_request);
             let Some(gang) = cluster.gang_of(pod).or(of_request) else { continue };
             let gang = WaitingGang {
-                name: format!("the gang {}", gang.id).into(),
+                name: match (gang.min_count, key.1.kind) {
+                    (Some(_), _) => format!("the gang {}", gang.id),
+                    (None, Kind::ProvisioningRequest) => format!("the request {}", gang.id),
+                    (None, _) => format!(
+                        "the gang {}, whose PodGroup is missing or may not be listed,",
+                        gang.id
+                    ),
+                }
+                .into(),
                 min_count: gang.min_count,
                 waiting: 0,
                 placed: 0,

@@ -86,7 +86,10 @@ impl<'a> Candidate<'a> {
 
     /// Whether it was bought in vain, so that neither its timer nor a cooldown is waited for.
     pub fn is_rollback(&self, pass: &Pass) -> bool {
-        self.is_spare() && pass.is_rolled_back(self.facts)
+        let launches = &pass.inventory.groups[self.group].launches;
+        self.is_spare()
+            && launches.is_superseded
+            && launches.rolled_back.contains(&self.instance.id)
     }
 
     /// Whether, if it is unneeded, a swap could use it in place of a new node.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use windlass_model::{
     ClaimRef, ClusterState, DoNotDisrupt, Health, ObjectKey, OwnerKind, Pod, Protections,
-    SafeToEvict, Surge, TaintEffect, TolerationOperator, Unevaluated,
+    SafeToEvict, Surge, Sym, TaintEffect, TolerationOperator, Unevaluated,
 };
 use windlass_plan::{Blocker, Settings, SurgeObstacle};
 
@@ -95,6 +95,7 @@ impl DrainJudge<'_> {
         }
         self.check_surge(pod)?;
         self.check_budgets(pod)?;
+        self.check_shared_claims(pod)?;
         Ok(if expendable { Fate::Evicted } else { Fate::Moves })
     }
 
@@ -112,6 +113,26 @@ impl DrainJudge<'_> {
             !pod.shape.host_ports.is_empty() || repelled.any(|it| it.matches(&pod.labels));
         pod.eviction.safe_to_evict == SafeToEvict::Yes
             && (is_steered || (overlaps && excludes_itself))
+    }
+
+    /// A claim keeps its devices until its last pod has gone, so its pods must all go at once.
+    fn check_shared_claims(&self, pod: &Pod) -> Result<(), Blocker> {
+        let Some(cluster) = self.cluster.filter(|_| !self.unready) else { return Ok(()) };
+        let is_named = |(entry, _): &&(Sym, Sym)| {
+            pod.shape.resource_claims.iter().any(|it| it.name == *entry && it.template.is_none())
+        };
+        for (_, name) in pod.status.resource_claims.iter().filter(is_named) {
+            let claim = cluster.devices.claims.get(&ObjectKey::new(&pod.key.namespace, name));
+            let pinned =
+                claim.filter(|it| it.allocation.as_ref().is_some_and(|it| it.nodes.is_some()));
+            let Some(pods) = pinned.map(|it| it.consumers) else { continue };
+            if pod.eviction.surge == Surge::Wanted
+                || (pods > 1 && self.pdbs.covering(pod).any(|it| it.disruptions_allowed < pods))
+            {
+                return Err(Blocker::SharedClaim(name.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Whether an expendable pod is more than its priority says.

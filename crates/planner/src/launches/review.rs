@@ -56,6 +56,8 @@ pub(crate) struct LaunchStatus {
     pub inherited: bool,
     /// The instances that came of an all-or-nothing launch which fell short.
     pub rolled_back: Vec<Sym>,
+    /// Another group has been tried in their place.
+    pub is_superseded: bool,
 }
 
 impl GroupLaunches {
@@ -103,6 +105,7 @@ impl GroupLaunches {
             chosen_zones: self.launches.iter().flat_map(Launch::open_zones).cloned().collect(),
             raised,
             rolled_back,
+            is_superseded: self.is_superseded,
             surging: self.surge_since.is_some(),
             inherited: !self.grown,
         }

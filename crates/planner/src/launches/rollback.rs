@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use windlass_model::Sym;
+use windlass_model::{GroupId, Instance, Sym};
 
-use super::{GroupLaunches, InstanceRecord};
+use super::{GroupLaunches, InstanceRecord, LaunchStatus, Launches};
 use crate::time::Now;
 
 impl GroupLaunches {
@@ -28,5 +28,21 @@ impl GroupLaunches {
         let recent =
             self.rolled_back.iter().filter(|it| now.since(it.1) < provision_time.saturating_mul(2));
         recent.map(|it| it.0.clone()).collect()
+    }
+}
+
+impl Launches {
+    /// Takes note of a new all-or-nothing launch.
+    pub(super) fn supersede(&mut self, by: &GroupId) {
+        for (id, it) in self.groups.iter_mut() {
+            it.is_superseded = id != by && (it.is_superseded || !it.rolled_back.is_empty());
+        }
+    }
+}
+
+impl LaunchStatus {
+    /// Whether the instance came of a launch that fell short, and that cannot be topped up now.
+    pub fn shuns(&self, instance: &Instance) -> bool {
+        self.backoff.is_some() && self.rolled_back.contains(&instance.id)
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct GrowthLimits {
     totals: Totals,
     quotas: QuotaRoom,
     taken: u32,
+    /// The limit on one pass is lifted, for a purchase that cannot be made in parts.
+    is_unpaced: bool,
 }
 
 #[derive(Clone, Default)]
@@ -64,7 +66,13 @@ impl GrowthLimits {
             totals: limits::committed(pass),
             quotas: QuotaRoom::new(pass),
             taken: 0,
+            is_unpaced: false,
         }
+    }
+
+    /// Only the first purchase of a pass may pass its limit.
+    pub fn set_indivisible(&mut self, is_indivisible: bool) {
+        self.is_unpaced = is_indivisible && self.taken == 0;
     }
 
     pub fn size(&self, group: usize) -> u32 {
@@ -89,7 +97,8 @@ impl GrowthLimits {
             return Some(Obstacle::ClusterLimit(limit));
         }
         let most = pass.settings.scale_up.max_nodes_per_scale_up;
-        (most > 0 && self.taken >= most && !whole).then_some(Obstacle::PassLimit(most))
+        (most > 0 && self.taken >= most && !whole && !self.is_unpaced)
+            .then_some(Obstacle::PassLimit(most))
     }
 
     /// Whether the cluster's limits would allow a group its next step if these nodes were gone.

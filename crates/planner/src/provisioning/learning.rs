@@ -5,9 +5,11 @@ use super::{Planning, expander::ExpanderChain};
 use crate::templates::{NodeTemplate, ZoneTemplate};
 
 impl Planning<'_, '_> {
-    pub(super) fn buy_to_learn(&mut self, chooser: &mut ExpanderChain) {
+    /// Gives the groups that are tried for their devices.
+    pub(super) fn buy_to_learn(&mut self, chooser: &mut ExpanderChain) -> Vec<usize> {
+        let mut device_trials = Vec::new();
         if self.runs.iter().all(|run| run.left == 0) {
-            return;
+            return device_trials;
         }
         let hopes: Vec<_> = (0..self.pass.node_templates.len())
             .filter_map(|it| Some((it, self.at_best(it)?)))
@@ -18,14 +20,18 @@ impl Planning<'_, '_> {
             }
             let hopeful = hopes.iter().filter(|(group, best)| self.may_fit(demand, *group, best));
             let mut groups: Vec<usize> = hopeful.map(|(group, _)| *group).collect();
-            groups.extend(self.may_have_devices(&self.demands[demand].sample, &hopes));
+            let for_devices = self.may_have_devices(&self.demands[demand].sample);
+            groups.extend(&for_devices);
             let shape = &self.demands[demand].sample.shape;
             groups.extend(self.wary_groups.iter().filter(|it| self.guards[**it].doubts(shape)));
             let teacher = groups.iter().copied().find(|group| self.has_a_node_coming(*group));
             if let Some(group) = teacher.or_else(|| self.buy_one(demand, &groups, chooser)) {
                 self.learners.insert(demand, group);
+                device_trials
+                    .extend((teacher.is_none() && for_devices.contains(&group)).then_some(group));
             }
         }
+        device_trials
     }
 
     /// A group's next node if it turned out as well as it could, while that is unknown.

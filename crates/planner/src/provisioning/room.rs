@@ -155,7 +155,9 @@ impl Planning<'_, '_> {
                 NodeState::Ready => facts.settling,
                 _ => continue,
             };
-            self.rolled_back.extend(self.pass.is_rolled_back(facts).then_some(facts.id));
+            let is_shunned =
+                facts.member.is_some_and(|(group, it)| self.facts(group).launches.shuns(it));
+            self.rolled_back.extend(is_shunned.then_some(facts.id));
             let member = facts.member.filter(|_| is_new);
             if let Some((group, instance)) = member
                 && let Ok(node_template) = &self.pass.node_templates[group]
@@ -190,9 +192,8 @@ impl Planning<'_, '_> {
                 let node = node_template.zone_templates[zone].add_to(self.world);
                 self.sites.insert(node, Site::Coming(group));
                 let instance = facts.booting.get(index);
-                self.rolled_back.extend(
-                    instance.filter(|it| facts.launches.rolled_back.contains(&it.id)).map(|_| node),
-                );
+                self.rolled_back
+                    .extend(instance.filter(|it| facts.launches.shuns(it)).map(|_| node));
             }
         }
     }

@@ -158,11 +158,13 @@ impl Planning<'_, '_> {
             }
         }
         if it.buys {
+            self.growth_limits.set_indivisible(true);
             self.buy_whole(whole.request.is_some(), chooser, buying);
         }
         let placements = &self.placements[placed..];
         let fitting = placements.len() as u32;
         if fitting >= whole.needs || it.is_enough {
+            self.growth_limits.set_indivisible(false);
             let ready = placements.iter().filter(|it| self.is_ready(it.1)).count() as u32;
             return Verdict::Served { ready };
         }

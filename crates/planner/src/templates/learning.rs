@@ -37,6 +37,9 @@ pub(crate) struct Learning {
     lesson: Option<Lesson>,
     /// A node that we bought under today's definition has been Ready.
     tried: bool,
+    /// A node has been bought to see its DRA devices, and has had no time to show them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_pools: bool,
     #[serde(default, skip_serializing_if = "StartupTaints::is_empty")]
     startup_taints: StartupTaints,
     /// When new nodes last showed the learned taints, and how many lots of nodes have.
@@ -76,6 +79,7 @@ pub(crate) struct ObservedTemplate {
     pub at_best: Option<Resources>,
     pub attach_limits: Vec<AttachLimit>,
     pub pools: Vec<Arc<Pool>>,
+    pub without_nodes_since: Option<Moment>,
     pub node_bound_pods: Vec<Arc<Pod>>,
     pub defined: Arc<DeclaredTemplate>,
 }
@@ -164,6 +168,7 @@ impl Learning {
         self.starting =
             Resources::least(teachers.iter().filter(is_telling).map(|it| &*it.node.allocatable));
         teachers.retain(|it| is_sound(it));
+        self.awaits_pools &= !teachers.iter().any(|it| it.settling);
         self.tried |= teachers.iter().any(|it| it.bought && self.postdates_edits(it));
         let right_type = prefer(&mut teachers, |it| self.is_of_a_listed_type(it));
         // A settling node may lack labels yet, so it is heard only if nothing else is known.
@@ -288,6 +293,7 @@ impl Learning {
             at_best,
             attach_limits: self.hardware().map(|it| it.attach_limits.clone()).unwrap_or_default(),
             pools,
+            without_nodes_since: self.lesson.as_ref().and_then(|it| it.unconfirmed_since),
             node_bound_pods: self.lesson.iter().flat_map(|it| it.node_bound_pods.clone()).collect(),
             defined: definition.clone(),
         })

@@ -12,6 +12,7 @@ use windlass_plan::{Footprint, NodeSettings};
 
 use super::learning::ObservedTemplate;
 use crate::inventory::is_passing_taint;
+use crate::time::Moment;
 
 pub(crate) struct NodeTemplate {
     /// One for each zone, and never none.
@@ -23,6 +24,8 @@ pub(crate) struct NodeTemplate {
     pub at_best: Option<Resources>,
     /// The learned taints that a new node might turn out not to have.
     pub doubted_taints: Vec<Taint>,
+    /// Since when the group has had no node, if it has had one before.
+    pub without_nodes_since: Option<Moment>,
     /// The group's own definition, blank if it has none.
     pub defined: Arc<DeclaredTemplate>,
 }
@@ -59,6 +62,7 @@ impl NodeTemplate {
             zone_templates,
             at_best: observed.at_best,
             doubted_taints: observed.doubted_taints,
+            without_nodes_since: observed.without_nodes_since,
             defined: observed.defined,
         }
     }

@@ -6,8 +6,6 @@ use windlass_model::{Attribute, DeclaredTemplate, Device, Node, OrderedSet, Pool
 
 /// Bounds what a slip of the finger in a tag costs.
 const MOST_DECLARED: i64 = 1024;
-/// An attribute whose name has one of these in it tells one machine's devices from another's.
-const IDENTIFIERS: [&str; 4] = ["uuid", "guid", "serial", "mac"];
 
 /// The pools that tags declare, as so many of a DeviceClass's extended resource.
 pub(super) fn declared(definition: &DeclaredTemplate) -> Vec<Arc<Pool>> {
@@ -66,16 +64,12 @@ fn anonymous(node: &Node, pool: &Pool, peers: &[&Arc<Pool>]) -> Vec<Arc<Device>>
         let mut new = Device { reach: Default::default(), ..Device::clone(device) };
         for (name, value) in &mut new.attributes {
             let Attribute::Text(text) = value else { continue };
-            let short = name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
             let differs = |it: &Arc<Device>| {
                 it.attributes
                     .iter()
                     .any(|it| it.0 == *name && it.1 != Attribute::Text(text.clone()))
             };
-            if IDENTIFIERS.iter().any(|it| short.contains(it) && !short.contains("machine"))
-                || *text == node.name
-                || twins().any(differs)
-            {
+            if names::is_identifier(name) || *text == node.name || twins().any(differs) {
                 *text = format!("new-{}", identifiers.insert_full(text.clone()).0).into();
             }
         }

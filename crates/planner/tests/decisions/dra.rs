@@ -29,12 +29,12 @@ fn join(it: &mut Setting, name: &str) {
 }
 
 #[test]
-fn a_node_whose_gpu_is_in_use_is_ready_and_stays_for_that_reason() {
+fn a_node_whose_gpu_is_in_use_is_ready_and_stays() {
     let mut it = serving(&format!("{SMALL},{GPU}=1"));
     let plan = it.plan();
     assert_eq!((plan.0.counts.ready, plan.0.counts.starting), (1, 0));
     let verdict = plan.verdict("used").to_string();
-    assert!(verdict.contains("nvidia.com/gpu (dynamic resource allocation)"), "{verdict}");
+    assert!(verdict.contains("100% of its nvidia.com/gpu"), "{verdict}");
     assert_eq!(it.put(trainer("next")).plan().bought(), "a+1");
 }
 

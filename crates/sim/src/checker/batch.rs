@@ -30,6 +30,8 @@ pub(super) struct Batch {
     /// How many DRA devices each node has, and each pod was given.
     pub devices: OrderedMap<Sym, usize>,
     pub allocated: OrderedMap<PodKey, usize>,
+    /// The extended resources that a node may have without advertising them.
+    pub served: Vec<Sym>,
 }
 
 pub(super) struct RequestStory {
@@ -70,10 +72,14 @@ impl Scene {
             Fact::Quota(name, None) => _ = batch.quotas.swap_remove(name),
             Fact::PodGroup(group) => {
                 let key = |part: &Sym| (group.kind, group.key.clone(), part.clone());
-                batch
-                    .least
-                    .extend(group.min_counts.iter().map(|(part, least)| (key(part), *least)));
+                batch.least.extend(
+                    group
+                        .min_counts
+                        .iter()
+                        .map(|(part, least)| (key(part), least.saturating_sub(group.succeeded))),
+                );
             }
+            Fact::ServedByDra(resource) => batch.served.push(resource.clone()),
             Fact::Devices(node, count) => _ = batch.devices.insert(node.clone(), *count),
             Fact::Allocated(pod, count) => _ = batch.allocated.insert(pod.clone(), *count),
             _ => return,

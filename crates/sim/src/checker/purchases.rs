@@ -206,7 +206,9 @@ impl Checker {
                     .max(it.estimate.get(resource))
             };
             let is_small = |(resource, wanted): (Resource, i64)| {
-                wanted <= most(&resource) || most(&resource) == 0 && !resource.is_gpu()
+                self.scene.batch.served.iter().any(|it| it == resource.name())
+                    || wanted <= most(&resource)
+                    || most(&resource) == 0 && !resource.is_gpu()
             };
             suits(it, pod, true) && pod.shape.requests.iter().all(is_small)
         })

@@ -296,7 +296,8 @@ schemas! {
         driver, pool, device, adminAccess: TYPED, shareID, consumedCapacity: TYPED
     } "*";
 
-    POD_GROUP { apiVersion, kind, metadata: METADATA, spec: POD_GROUP_SPEC } "status";
+    POD_GROUP { apiVersion, kind, metadata: METADATA, spec: POD_GROUP_SPEC, status: POD_GROUP_STATUS } "";
+    POD_GROUP_STATUS { succeeded: TYPED } "*";
     POD_GROUP_SPEC {
         minMember: TYPED, schedulingPolicy: TYPED, schedulingConstraints, podGroups: WORKLOAD_GROUP
     } "*", "minResources minTaskMember networkTopology resourceClaims subGroupPolicy";
@@ -308,7 +309,8 @@ schemas! {
     QUOTA { apiVersion, kind, metadata: METADATA, spec: QUOTA_SPEC } "status";
     QUOTA_SPEC { selector: SELECTOR, limits: QUOTA_LIMITS } "";
     QUOTA_LIMITS { resources: TYPED } "";
-    SCHEDULER { apiVersion, kind, profiles: PROFILE } "*";
+    SCHEDULER { apiVersion, kind, profiles: PROFILE, extenders: EXTENDER } "*";
+    EXTENDER { managedResources: TYPED } "*";
     PROFILE { schedulerName, plugins, pluginConfig: TYPED } "*";
 
     CLAIM { apiVersion, kind, metadata: METADATA, spec: CLAIM_SPEC, status: PHASE } "";

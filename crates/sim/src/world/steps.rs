@@ -122,6 +122,16 @@ impl World {
             Manifest::Object(Object::ProvisioningRequest(it)) => {
                 self.apply_request(Arc::unwrap_or_clone(it))
             }
+            Manifest::Object(Object::DeviceClass(mut class)) => {
+                if !self.setting_up {
+                    class.created = self.time();
+                }
+                class
+                    .extended_resource
+                    .iter()
+                    .for_each(|it| self.record(Fact::ServedByDra(it.clone())));
+                self.put(class.into());
+            }
             Manifest::Object(Object::CapacityQuota(quota)) => {
                 self.record(Fact::Quota(quota.name.clone(), Some(quota.clone())));
                 self.put(Object::CapacityQuota(quota));

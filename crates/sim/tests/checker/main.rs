@@ -1,5 +1,6 @@
 //! Histories that break each promise, beside ones that differ only in keeping it.
 
+mod batch;
 mod lifecycle;
 mod liveness;
 mod pace;

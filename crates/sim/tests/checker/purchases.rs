@@ -48,7 +48,11 @@ fn a_spread_over_zones_excuses_a_second_node_only_in_a_group_of_several_zones() 
     let findings = buy_two("a,b").findings();
     assert_eq!(findings.violations, []);
     assert_eq!(
-        findings.rules.0[&(Rule::SinglePurchase, Some("a pod may need another zone"))].failed,
+        findings.rules.0[&(
+            Rule::SinglePurchase,
+            Some("a pod may need another zone, or other devices or company")
+        )]
+            .failed,
         1
     );
 }

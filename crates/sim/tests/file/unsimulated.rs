@@ -21,7 +21,6 @@ fn fields_of_a_pod() {
         ("runtimeClassName: gvisor", "runtimeClassName"),
         ("schedulerName: volcano", "schedulerName"),
         ("activeDeadlineSeconds: 60", "activeDeadlineSeconds"),
-        ("resourceClaims: [{name: gpu}]", "resourceClaims"),
         ("readinessGates: [{conditionType: a}]", "readinessGates"),
         ("nodeName: workers-1", "nodeName in a template"),
         ("topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]", "whenUnsatisfiable"),

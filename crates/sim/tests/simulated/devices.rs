@@ -144,8 +144,8 @@ fn pods_that_share_a_claim_get_one_node() {
 
 #[test]
 fn an_extended_resource_that_a_class_serves_is_bought_for() {
-    let class = with(gpu_class(), json!({"spec": {"extendedResourceName": "example.com/gpu"}}));
-    let container = json!({"name": "main", "resources": {"limits": {"example.com/gpu": 2}}});
+    let class = with(gpu_class(), json!({"spec": {"extendedResourceName": "nvidia.com/gpu"}}));
+    let container = json!({"name": "main", "resources": {"limits": {"nvidia.com/gpu": 2}}});
     let train = deployment("train", 6, json!({"spec": {"containers": [container]}}));
     let run = run(&[gpu_group("gpu", 1, 10, "a100", 4)], &[class, train], json!([]), "");
     run.assert_served_within(minutes(3));
@@ -208,4 +208,68 @@ fn a_roll_waits_for_the_new_nodes_devices() {
     );
     run.assert_served_within(windlass_scenarios::build::seconds(15));
     assert_eq!((run.launched("gpu"), run.size("gpu")), (2, 2));
+}
+
+#[test]
+fn pods_that_share_a_claim_are_not_drained_one_at_a_time() {
+    let sharing =
+        json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}});
+    for (most, evictions) in [(1, 0), (2, 2)] {
+        let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "train"},
+                            "spec": {"maxUnavailable": most, "selector": {"matchLabels": {"app": "train"}}}});
+        let objects = [
+            claim("shared", 1, None),
+            budget,
+            deployment("train", 2, with(pod("1"), sharing.clone())),
+        ];
+        let spare = json!([{"at": "1m", "define": with(gpu_group("new", 1, 1, "a100", 4), json!({"min": 1}))}]);
+        let run = run(&[gpu_group("old", 1, 1, "a100", 4)], &objects, spare, "");
+        run.assert_served_within(minutes(1));
+        assert_eq!(run.report.evictions, evictions);
+    }
+}
+
+#[test]
+fn a_node_on_trial_waits_for_a_slow_driver() {
+    let slow = with(gpu_group("gpu", 0, 10, "a100", 4), json!({"boot": {"deviceDelay": "12m"}}));
+    let run = run(
+        &[slow],
+        &[training(4, "one")],
+        json!([]),
+        "--scale-down-unneeded-time=2m --scale-down-delay-after-add=2m",
+    );
+    assert_eq!((run.launched("gpu"), run.report.pods.still_waiting), (1, 0));
+}
+
+#[test]
+fn a_group_is_tried_again_once_a_driver_has_been_installed() {
+    let file = json!({
+        "duration": "1h",
+        "groups": [with(group("general", 1, 5), json!({"min": 1})), group("gpu", 1, 10)],
+        "changes": [
+            {"at": "29m", "define": gpu_group("gpu", 0, 10, "a100", 4)},
+            {"at": "30m", "apply": [gpu_class(), claim_template("one", 1, None), training(8, "one")]},
+        ],
+    });
+    let run = simulate(&scenario(file), "");
+    assert_eq!((run.grows("gpu"), run.report.pods.still_waiting), (vec![1, 2], 0));
+}
+
+#[test]
+fn a_tag_for_one_class_does_not_rule_out_another() {
+    let channels = json!({"driver": "compute-domain.nvidia.com", "devices": [{"name": "channel"}]});
+    let mut tagged = declaring(gpu_group("gpu", 0, 10, "a100", 2), 2);
+    tagged["boot"]["resourceSlices"].as_array_mut().unwrap().push(channels);
+    let renamed = |it: Value| {
+        serde_json::from_str(&it.to_string().replace(DRIVER, "compute-domain.nvidia.com")).unwrap()
+    };
+    let claims = json!([{"name": "gpu", "resourceClaimTemplateName": "two"}, {"name": "channel", "resourceClaimTemplateName": "channel"}]);
+    let train = deployment("train", 3, with(pod("1"), json!({"spec": {"resourceClaims": claims}})));
+    let run = run(
+        &[tagged],
+        &[renamed(gpu_class()), renamed(claim_template("channel", 1, None)), train],
+        json!([]),
+        "",
+    );
+    assert_eq!((run.grows("gpu"), run.report.pods.still_waiting), (vec![1, 3], 0));
 }

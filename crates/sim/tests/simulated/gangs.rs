@@ -105,3 +105,34 @@ fn a_gang_of_pods_with_claims_counts_devices() {
         assert_eq!(run.launched("gpu"), launched);
     }
 }
+
+#[test]
+fn members_that_have_succeeded_count_towards_the_least() {
+    let [pod_group, job] = gang(GangApi::Volcano, "train", 1, 4);
+    let run = run(
+        &[group("gpu", 0, 6)],
+        &[with(pod_group, json!({"status": {"succeeded": 4}})), job],
+        json!([]),
+    );
+    run.assert_served_within(minutes(2));
+}
+
+#[test]
+fn a_gang_may_be_larger_than_one_scale_up() {
+    let file = json!({"duration": "10m", "groups": [group("gpu", 0, 10)], "objects": gang(GangApi::Volcano, "train", 8, 8)});
+    assert_eq!(simulate(&scenario(file), "--max-nodes-per-scaleup=5").grows("gpu"), [8]);
+}
+
+#[test]
+fn with_no_other_group_a_partial_launch_is_topped_up() {
+    let short = json!([{"at": "0s", "for": "1m", "shortage": {"group": "gpu", "instances": 7}}]);
+    let run = run(&[group("gpu", 0, 10)], &gang(GangApi::Volcano, "train", 8, 8), short);
+    assert_eq!((run.launched("gpu"), run.report.pods.still_waiting), (8, 0));
+}
+
+#[test]
+fn a_gang_whose_pod_group_cannot_be_read_needs_all_its_pods_and_says_so() {
+    let run = run(&[group("gpu", 0, 6)], &gang(GangApi::Volcano, "train", 8, 2)[1..], json!([]));
+    assert_eq!(run.launched("gpu"), 0);
+    assert!(run.why_pending().contains("may not be listed"), "{}", run.why_pending());
+}

@@ -146,3 +146,22 @@ fn a_request_for_devices_waits_until_they_show() {
     assert_eq!((run.grows("gpu"), story(&run, "train")[1].as_str()), (vec![3], PROVISIONED));
     assert!(conditions(&run, "train")[1].0 > Duration::from_secs(100));
 }
+
+#[test]
+fn the_pods_of_an_earlier_request_of_the_same_name_consume_nothing() {
+    let old = job("old", 2, "2h", consuming(pod("7"), "train"));
+    let again =
+        json!({"changes": [{"at": "1m", "apply": request("train", ATOMIC, &[(2, pod("7"))])}]});
+    let run = run(&[group("gpu", 2, 10)], &[old], again);
+    assert_eq!(story(&run, "train"), [STARTING, PROVISIONED, EXPIRED]);
+}
+
+#[test]
+fn after_a_restart_a_request_keeps_its_starting_nodes_from_newer_pods() {
+    let more = json!({
+        "changes": [{"at": "20s", "apply": deployment("web", 2, pod("7"))}],
+        "faults": [{"at": "30s", "for": "5s", "kill": {}}],
+    });
+    let run = run(&[group("gpu", 0, 4)], &request("train", ATOMIC, &[(4, pod("7"))]), more);
+    assert!(conditions(&run, "train").iter().all(|it| it.1 == STARTING || it.0 > minutes(1)));
+}

@@ -65,3 +65,25 @@ fn a_hard_default_spread_applies_to_replicas() {
     let run = run(profile, &[zonal("a"), zonal("b")], deployment("web", 8, pod("7")));
     assert_eq!((run.size("a"), run.size("b")), (4, 4));
 }
+
+#[test]
+fn each_pod_gets_the_profile_of_its_scheduler() {
+    let profile = |scheduler, pool| {
+        let term =
+            json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": [pool]}]});
+        let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+        with(configured("NodeAffinity", args), json!({"schedulerName": scheduler}))
+    };
+    let configuration = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+                               "profiles": [profile("second", "b"), profile("default-scheduler", "a")]});
+    let other =
+        deployment("other", 2, with(pod("7"), json!({"spec": {"schedulerName": "second"}})));
+    let objects = [configuration, other, deployment("web", 1, pod("7"))];
+    let run = simulate(
+        &scenario(
+            json!({"duration": "10m", "groups": [group("a", 0, 5), group("b", 0, 5)], "objects": objects}),
+        ),
+        "",
+    );
+    assert_eq!((run.size("a"), run.size("b")), (1, 2));
+}

@@ -37,6 +37,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups, workloads]
+    verbs: [list, watch]
   {{- $arguments := include "windlass.arguments" . | fromYamlArray | join " " }}
   {{- if regexMatch "--capacity-buffer-(controller|pod-injection)-enabled(=true)?( |$)" $arguments }}
   - apiGroups: [autoscaling.x-k8s.io]
@@ -66,6 +72,25 @@ rules:
     resources: [pods]
     verbs: [create]
   {{- end }}
+  {{- end }}
+  {{- if regexMatch "--enable-provisioning-requests(=true)?( |$)" $arguments }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if regexMatch "--capacity-quotas-enabled(=true)?( |$)" $arguments }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas/status]
+    verbs: [update]
   {{- end }}
   {{- if .Values.rbac.surge }}
   - apiGroups: [""]

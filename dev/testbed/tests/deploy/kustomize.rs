@@ -92,6 +92,20 @@ fn the_component_for_buffers_grants_what_the_chart_does_and_neither_may_create_p
 }
 
 #[test]
+fn the_components_for_requests_and_quotas_grant_what_the_chart_does_and_only_when_asked()
+-> Result<()> {
+    let rules = |it: Manifests| anyhow::Ok(it.get("ClusterRole")?["rules"].clone());
+    let chart = |is_on: bool| {
+        let flags =
+            json!({"enable-provisioning-requests": is_on, "capacity-quotas-enabled": is_on});
+        rules(render::example("aws-irsa", &json!({"extraArgs": flags}))?)
+    };
+    assert_eq!(rules(render::kustomize("deploy/kustomize/examples/batch")?)?, chart(true)?);
+    assert!(!chart(false)?.to_string().contains("autoscaling.x-k8s.io"));
+    Ok(())
+}
+
+#[test]
 fn the_component_for_surge_grants_what_the_chart_does_and_only_when_asked() -> Result<()> {
     let rules = |it: Manifests| anyhow::Ok(it.get("ClusterRole")?["rules"].clone());
     let chart = |surge| rules(render::example("aws-irsa", &json!({"rbac": {"surge": surge}}))?);

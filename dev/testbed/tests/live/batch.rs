@@ -46,7 +46,10 @@ impl Run {
 
     fn start(self, bed: &Testbed, flags: &[&str]) -> Result<Autoscaler> {
         match self {
-            Self::ClusterAutoscaler => Original::named_by(original::NEW)?.start(bed, flags),
+            Self::ClusterAutoscaler => {
+                let endpoints = bed.cloud_config_flag()?;
+                Original::named_by(original::NEW)?.start(bed, &[flags, &[&endpoints]].concat())
+            }
             _ => bed.autoscaler(flags),
         }
     }
@@ -265,5 +268,7 @@ fn scheduler_configuration(run: Run) -> Result<()> {
     bed.deploy_pending(&licensed)?;
     let mut autoscaler =
         run.start(&bed, &[&format!("--scheduler-config-file={}", path.display())])?;
-    crate::expect_served(&bed, &mut autoscaler, &[&licensed])
+    autoscaler.wait_until("the pods to run", || bed.runs(&licensed))?;
+    assert_eq!(bed.cloud.instances("team").len(), 2);
+    bed.check_conduct()
 }
