@@ -127,7 +127,7 @@ pub(crate) struct Provisioned {
 #[derive(Default)]
 pub(crate) struct Expected {
     pub runs: Vec<(Arc<Pod>, u32)>,
-    /// New nodes that were bought for a pod which is still pending.
+    /// New nodes that were bought for a pod which is still pending, and nodes with booked room.
     pub awaited: FxHashMap<NodeId, PodKey>,
     /// The room that CapacityBuffers hold.
     pub reserve: Reserve,

@@ -97,7 +97,10 @@ fn disagreements(cluster: &ClusterState, world: &mut World, rulings: &Rulings) -
             let (checked, verdict) = (world.check(pod, *node), world.verdict(pod, *node));
             let accepted = ruling.accepts(name);
             if accepted != checked.is_ok() || accepted != (verdict == Verdict::Fits) {
-                let ours = format!("windlass says {verdict:?}, {checked:?}");
+                let all = Vec::from_iter(
+                    nodes.iter().map(|it| world.check(pod, it.1).map_err(|it| it.filter())),
+                );
+                let ours = format!("windlass says {verdict:?}, {checked:?}; of all nodes, {all:?}");
                 found
                     .push(format!("{} on {name}: {ours}\n{ruling}\n  claims: {claims:?}", pod.key));
             }

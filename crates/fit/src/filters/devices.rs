@@ -88,20 +88,6 @@ impl<'a> DeviceState<'a> {
         uses.iter().filter(|it| it.is_allocated()).count()
     }
 
-    pub fn is_of_class(&self, pool: &Pool, class: &Sym) -> bool {
-        let selectors =
-            self.cluster.devices.classes.get(class).and_then(|it| it.selectors.as_ref().ok());
-        match (&pool.declared_class, selectors) {
-            (Some(declared), _) => declared == class,
-            (None, None) => false,
-            (None, Some(selectors)) => {
-                let selections =
-                    Vec::from_iter(selectors.iter().map(|it| self.selectors.select(it, pool)));
-                (0..pool.devices.len()).any(|at| selections.iter().all(|it| it[at] == Ok(true)))
-            }
-        }
-    }
-
     pub fn count(&mut self, hold: &Hold<'a>, step: Step) {
         self.ledger_mut().count(hold, step);
     }

@@ -38,11 +38,6 @@ impl World<'_> {
         self.devices.allocated(node, pool)
     }
 
-    /// Whether a DeviceClass selects any device of a pool.
-    pub fn is_of_class(&self, pool: &Pool, class: &Sym) -> bool {
-        self.devices.is_of_class(pool, class)
-    }
-
     /// What the scheduler would write into a pod's claims as it binds the pod to a real node.
     pub fn allocations(&self, pod: &Arc<Pod>, node: NodeId) -> Option<Vec<DeviceClaim>> {
         let holds = self.devices.allocate::<Verdict>(pod, node, &self.slots[node.index()]).ok()?;

@@ -1,6 +1,10 @@
 //! The objects of dynamic resource allocation, joined with each other as they arrive.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rustc_hash::FxHashMap;
 
@@ -19,6 +23,8 @@ pub struct Devices {
     /// By node name, whether or not that Node has been seen.
     local: FxHashMap<Sym, BTreeMap<PoolKey, Arc<Pool>>>,
     shared: BTreeMap<PoolKey, Arc<Pool>>,
+    /// The pools with counters that are incomplete or invalid.
+    pub broken_partitioned: BTreeSet<PoolKey>,
     pub classes: OrderedMap<Sym, DeviceClass>,
     /// The class that serves each extended resource.
     pub extended_resources: OrderedMap<Sym, Sym>,
@@ -70,6 +76,7 @@ impl Devices {
         let key = (slice.driver.clone(), slice.pool.clone());
         let (mut slices, old) = self.pools.remove(&key).unwrap_or_default();
         self.shared.remove(&key);
+        self.broken_partitioned.remove(&key);
         if let Some(node) = &old.node
             && let Some(mut pools) = self.local.remove(node)
         {
@@ -85,6 +92,8 @@ impl Devices {
         }
         .insert(key.clone(), pool.clone());
         nodes.extend(pool.node.clone());
+        self.broken_partitioned
+            .extend((pool.is_unusable && !pool.counters.is_empty()).then(|| key.clone()));
         self.pools.insert(key, (slices, pool));
     }
 

@@ -68,13 +68,8 @@ impl Planning<'_, '_> {
         let bare = Arc::new(bare.resized(|it| {
             it.requests = it.requests.iter().filter(|it| !is_served(&it.0)).collect()
         }));
-        let templates = self.pass.node_templates.iter().flatten();
-        let is_known = |class| {
-            templates.clone().flat_map(|it| it.pools()).any(|it| self.world.is_of_class(it, class))
-        };
         let is_listed = |class: &str| class.split(['.', '-']).any(|it| LISTED_MAKERS.contains(&it));
-        let may_guess = requests.iter().any(|it| !is_known(&it.class))
-            && !requests.iter().any(|it| is_listed(&it.class));
+        let may_guess = !requests.iter().any(|it| is_listed(&it.class));
         let wants_gpus = requests.iter().any(|it| names::is_gpu_driver(&it.class));
 
         let mut groups = Vec::new();

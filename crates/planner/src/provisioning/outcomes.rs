@@ -53,10 +53,17 @@ impl Planning<'_, '_> {
         let mut outcomes = Outcomes::default();
         let mut rooms = vec![OrderedMap::<Room, (NodeId, usize)>::default(); self.demands.len()];
         for (demand, node) in &self.placements {
+            let sample = &self.demands[*demand].sample;
+            let pod = || sample.key.clone();
             let room = match self.sites[node] {
-                Site::Ready(_) => Room::Ready,
+                Site::Ready(_) => {
+                    // Booked room stays where it was found.
+                    if self.wholes.contains_key(demand) && is_stand_in(sample) {
+                        outcomes.expected.awaited.entry(*node).or_insert_with(pod);
+                    }
+                    Room::Ready
+                }
                 Site::Coming(group) => {
-                    let pod = || self.demands[*demand].sample.key.clone();
                     outcomes.expected.awaited.entry(*node).or_insert_with(pod);
                     Room::Coming(group)
                 }

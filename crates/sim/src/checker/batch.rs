@@ -5,7 +5,8 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
-    CapacityQuota, Kind, NodeMarks, ObjectKey, OrderedMap, Pod, PodKey, ProvisioningRequest, Sym,
+    CapacityQuota, Kind, Node, NodeMarks, ObjectKey, OrderedMap, Pod, PodKey, ProvisioningRequest,
+    Resources, Sym,
 };
 
 use super::{
@@ -200,6 +201,20 @@ impl Checker {
         )
     }
 
+    /// Once the pods that are terminating have gone.
+    fn room_for(&self, pod: &Pod, without: Option<&Sym>) -> i64 {
+        let nodes = self.scene.nodes.values().map(|it| &it.node);
+        let on = |node: &Arc<Node>| {
+            let mut free = Resources::clone(&node.allocatable);
+            let staying = self.scene.pods_on(&node.name).filter(|it| it.termination.is_none());
+            staying
+                .filter(|it| it.is_node_bound() || !self.is_dispensable(it))
+                .for_each(|it| free -= &it.shape.requests);
+            slots(&free, &pod.shape.requests)
+        };
+        nodes.filter(|it| admits(it, pod) && Some(&it.name) != without).map(on).sum()
+    }
+
     /// As the condition is written.
     pub(super) fn check_provisioned(
         &self,
@@ -210,7 +225,7 @@ impl Checker {
             self.scene.batch.requests.get(&request.key).is_some_and(|it| it.provisioned.is_none());
         sets.iter().filter(|_| was_open && request.provisioned_at.is_some()).try_for_each(
             |(pod, count)| {
-                let room = self.slots_among(&pod.shape.requests, |it| admits(it, pod));
+                let room = self.room_for(pod, None);
                 let holds = room >= (*count).into();
                 let unseen =
                     !holds && self.scene.rooms.stirred >= self.scene.seen_at(self.scene.now);
@@ -242,13 +257,9 @@ impl Checker {
             };
             let placed = scene.pods.values().filter(|it| is_consumer(&it.pod)).count() as i64;
             for (pod, count) in sets {
-                let room = |without: bool| {
-                    self.slots_among(&pod.shape.requests, |it| {
-                        admits(it, pod) && !(without && it.name == *name)
-                    })
-                };
                 let needs = i64::from(*count) - placed;
-                let holds = room(true) >= needs || room(false) < needs;
+                let holds =
+                    self.room_for(pod, Some(name)) >= needs || self.room_for(pod, None) < needs;
                 let doubt = excuse([
                     (!holds && since.max(scene.rooms.stirred) >= seen, "a change not yet watched"),
                     (!holds && scene.clock_lead(since) > 0.0, "its clock is ahead"),

@@ -89,7 +89,7 @@ impl Checker {
         slots(&free, wanted)
     }
 
-    pub(super) fn slots_among(&self, wanted: &Resources, counts: impl Fn(&Node) -> bool) -> i64 {
+    fn slots_among(&self, wanted: &Resources, counts: impl Fn(&Node) -> bool) -> i64 {
         let nodes = self.scene.nodes.values().map(|story| &story.node);
         nodes.filter(|node| counts(node)).map(|node| self.slots_on(node, wanted)).sum()
     }

@@ -44,14 +44,6 @@ impl Checker {
         {
             self.check_node_budgets(std::slice::from_ref(name), &reasons)?;
         }
-        if self.may_be_rolled_back(story, &self.scene.groups[&group.id]) {
-            return self.require_unless(
-                Some("a failed launch may be rolled back"),
-                true,
-                Rule::UnneededTime,
-                String::new,
-            );
-        }
         self.check_unneeded_time(story, group, decided)
     }
 
@@ -117,11 +109,17 @@ impl Checker {
             (true, true) => ready,
             _ => ready.min(unready),
         };
+        let rolled_back = || {
+            excuse([(
+                self.may_be_rolled_back(story, &scene.groups[&group.id]),
+                "it may have come of a failed launch",
+            )])
+        };
         let resumes = !settings.candidate_ttl.is_zero();
         let timed = scene.memory.timers_since();
         let watched = if resumes { story.since } else { story.since.max(timed) };
         if decided < watched + time && !(resumes && story.since.is_zero()) {
-            let misdated = scene.memory.excuse_for_age(watched);
+            let misdated = scene.memory.excuse_for_age(watched).or_else(rolled_back);
             return self.require_unless(misdated, false, Rule::UnneededTime, || {
                 format!("{name} is removed before it can have been unneeded for {time:?}")
             });
@@ -143,6 +141,7 @@ impl Checker {
                 (scene.memory.was_down(*start, *start + spell), "busy while no autoscaler ran"),
             ])
             .or_else(|| scene.memory.excuse_for_timer(*start + spell))
+            .or_else(rolled_back)
         };
         let excuses: Option<Vec<_>> = busy.iter().map(why_unseen).collect();
         let unseen = excuses.and_then(|all| all.last().copied());

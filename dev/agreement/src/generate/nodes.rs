@@ -81,7 +81,10 @@ impl Generator {
             json!({"name": driver, "nodeID": name, "allocatable": limit})
         };
         csi_node["spec"]["drivers"] = DRIVERS.into_iter().map(driver).collect();
-        let migrated: Vec<_> = PLUGINS.into_iter().filter(|_| self.dice.percent(60)).collect();
+        // 1.34 counts Portworx volumes only where that is listed, as every kubelet does.
+        let is_listed =
+            |it: &&str| self.dice.percent(60) || (self.is_for_1_34 && *it == PLUGINS[1]);
+        let migrated: Vec<_> = PLUGINS.into_iter().filter(is_listed).collect();
         csi_node["metadata"]["annotations"] =
             json!({"storage.alpha.kubernetes.io/migrated-plugins": migrated.join(",")});
         self.sample.objects.push(csi_node);

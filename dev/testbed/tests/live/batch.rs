@@ -116,10 +116,13 @@ fn devices(run: Run) -> Result<()> {
     let mut autoscaler = run.start(&bed, &QUICK_SCALE_DOWN)?;
     autoscaler.wait_until("three nodes", || Ok(bed.cloud.instances("warm").len() == 3))?;
     autoscaler.give_chance_to_act()?;
+    autoscaler.give_chance_to_act()?;
+    let resizes = bed.cloud.resizes("warm");
+    assert_eq!((resizes[0], resizes.len() == 1), (3, run.is_ours()), "{resizes:?}");
     bed.kubelet.release(Step::DevicePlugin);
     autoscaler.wait_until("train to run", || bed.runs(&train))?;
     autoscaler.give_chance_to_act()?;
-    assert_eq!((bed.cloud.resizes("warm"), bed.cloud.instances("warm").len()), (vec![3], 3));
+    autoscaler.wait_until("three nodes", || Ok(bed.cloud.instances("warm").len() == 3))?;
 
     if run.is_ours() {
         autoscaler.wait_until("tune to run", || bed.runs(&tune))?;

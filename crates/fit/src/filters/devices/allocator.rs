@@ -120,6 +120,10 @@ impl<'a> Allocator<'a> {
         let class = class.ok_or_else(|| miss(DeviceProblem::NoClass(request.class.clone())))?;
         let of_class =
             class.selectors.as_ref().map_err(|it| miss(DeviceProblem::Unreadable(it.clone())))?;
+        // The scheduler takes a slice of counters to concern every node.
+        if let (None, Some((_, pool))) = (request.count, self.objects.broken_partitioned.first()) {
+            return Err(miss(DeviceProblem::PoolUnusable(pool.clone())));
+        }
         let (mut candidates, mut suitable) = (Vec::new(), 0);
         for (index, stock @ Stock { pool, .. }) in self.stocks.iter().enumerate() {
             if pool.is_unusable && request.count.is_none() {

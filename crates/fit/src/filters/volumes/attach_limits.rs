@@ -3,11 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_model::{AttachLimit, Attachment, ClaimRef, Pod, Pvc, Sym};
 
-use super::{
-    Groups, Needs, Storage,
-    in_tree::{self, Plugin},
-    is_fresh,
-};
+use super::{Groups, Needs, Storage, in_tree, is_fresh};
 use crate::{Refusal, Verdict, filters::Answer, slot::Slot};
 
 /// A volume that takes one of a driver's slots.
@@ -15,7 +11,6 @@ pub struct Attachable<'a> {
     driver: &'a Sym,
     /// `None` for a volume yet to be claimed, which no other pod can share.
     identity: Option<Identity<'a>>,
-    plugin: Option<&'static Plugin>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,11 +20,6 @@ enum Identity<'a> {
 }
 
 impl<'a> Attachable<'a> {
-    fn counts_on(&self, storage: &Storage, slot: &Slot) -> bool {
-        let conditional = self.plugin.filter(|plugin| plugin.counts_only_if_migrated());
-        conditional.is_none_or(|plugin| slot.has_migrated(storage.cluster, plugin.name))
-    }
-
     fn key(&self) -> Option<(&'a Sym, Identity<'a>)> {
         Some((self.driver, self.identity.clone()?))
     }
@@ -44,7 +34,7 @@ pub(super) fn distinct<'a>(storage: &Storage<'a>, pod: &Pod) -> Vec<Attachable<'
 fn attachable<'a>(storage: &Storage<'a>, pod: &Pod) -> impl Iterator<Item = Attachable<'a>> {
     let inline = pod.shape.disks.iter().filter_map(in_tree::of_disk).map(|(plugin, handle)| {
         let identity = Some(Identity::Handle(handle));
-        Attachable { driver: &plugin.driver, identity, plugin: Some(plugin) }
+        Attachable { driver: &plugin.driver, identity }
     });
     pod.claims.iter().filter_map(|reference| of_claim(storage, pod, reference)).chain(inline)
 }
@@ -60,7 +50,7 @@ fn of_claim<'a>(storage: &Storage<'a>, pod: &Pod, reference: &ClaimRef) -> Optio
     };
     let csi = volume.csi.as_ref()?;
     let identity = Some(Identity::Handle(csi.handle.clone()));
-    Some(Attachable { driver: &csi.driver, identity, plugin: in_tree::of_volume(volume) })
+    Some(Attachable { driver: &csi.driver, identity })
 }
 
 fn of_class<'a>(
@@ -70,7 +60,7 @@ fn of_class<'a>(
 ) -> Option<Attachable<'a>> {
     let provisioner = &storage.class(claim)?.provisioner;
     let plugin = in_tree::named(provisioner);
-    Some(Attachable { driver: plugin.map_or(provisioner, |it| &it.driver), identity, plugin })
+    Some(Attachable { driver: plugin.map_or(provisioner, |it| &it.driver), identity })
 }
 
 /// The slots in use on a node.
@@ -85,8 +75,7 @@ pub struct Attached<'a> {
 impl<'a> Attached<'a> {
     fn new(storage: &Storage<'a>, slot: &Slot) -> Self {
         let mut attached = Self::default();
-        let volumes = slot.pods.iter().flat_map(|pod| attachable(storage, pod));
-        for volume in volumes.filter(|volume| volume.counts_on(storage, slot)) {
+        for volume in slot.pods.iter().flat_map(|pod| attachable(storage, pod)) {
             if volume.key().is_none_or(|key| attached.by_pods.insert(key)) {
                 *attached.used.entry(volume.driver).or_default() += 1;
             }
@@ -135,7 +124,6 @@ pub fn check<'a, A: Answer>(
         let attached = slot.attached.get_or_init(|| Box::new(Attached::new(storage, slot)));
         let new = needs.attachable.iter().filter(|volume| {
             *volume.driver == limit.driver
-                && volume.counts_on(storage, slot)
                 && volume.key().is_none_or(|key| !attached.by_pods.contains(&key))
         });
         let wants = new.clone().count() as u32;

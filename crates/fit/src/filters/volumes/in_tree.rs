@@ -16,13 +16,6 @@ pub struct Plugin {
     pub zone_key: Option<&'static str>,
 }
 
-impl Plugin {
-    /// Whether its volumes count against attach limits only on nodes that list it as migrated.
-    pub fn counts_only_if_migrated(&self) -> bool {
-        self.disk == DiskKind::Portworx
-    }
-}
-
 static PLUGINS: LazyLock<[Plugin; 5]> = LazyLock::new(|| {
     let zone_keys = [
         (DiskKind::AwsEbs, Some("topology.ebs.csi.aws.com/zone")),
