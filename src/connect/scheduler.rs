@@ -13,8 +13,12 @@ pub fn scheduler_config(flags: &Flags) -> Result<Option<(Value, SchedulerProfile
     let read = || {
         let text = windlass_provider::read_text(path)?;
         let file: Value = serde_saphyr::from_str(&text).map_err(|error| {
-            error.without_snippet().render_with_formatter(&UserMessageFormatter)
+            let problem = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+            windlass_provider::with_likely_cause(&text, problem)
         })?;
+        if !file.is_object() {
+            return Err("it holds no KubeSchedulerConfiguration".into());
+        }
         let profile =
             windlass_objects::scheduler_profile(file.clone()).map_err(|it| it.to_string())?;
         Ok(Some((file, profile)))

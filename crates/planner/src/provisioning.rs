@@ -9,6 +9,7 @@ mod devices;
 mod domains;
 mod expander;
 mod fairness;
+mod growths;
 mod layout;
 mod learning;
 mod mixing;
@@ -30,8 +31,8 @@ use std::{ops::Range, sync::Arc};
 use companions::Companions;
 pub use expander::ExpanderChain;
 use fairness::Fairness;
+pub(crate) use growths::growth;
 pub(crate) use layout::{Seating, Seats};
-use outcomes::Purchase;
 pub use priorities::Priorities;
 use refused_room::{MovePauses, RefusedRoom};
 pub(crate) use runaway::RunawayGuard;
@@ -40,12 +41,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use stages::{Stage, Whole};
 use whole::Verdict;
 use windlass_fit::{NodeId, World, is_replacement};
-use windlass_model::{
-    Interned, ObjectKey, OrderedMap, OrderedSet, Pod, PodKey, PodShape, Sym, names,
-};
+use windlass_model::{Interned, OrderedMap, OrderedSet, Pod, PodKey, PodShape, Sym};
 use windlass_plan::{
-    BufferReport, Growth, Motive, NodeType, Notice, PlannedNode, PodOutcome, PodReport,
-    RequestReport, RequestState,
+    BufferReport, Growth, Notice, PlannedNode, PodOutcome, PodReport, RequestReport,
 };
 
 use crate::{
@@ -56,7 +54,7 @@ use crate::{
     pass::Pass,
     per_group::PerGroup,
     placer::Run,
-    requests::{self, RequestMemory},
+    requests::RequestMemory,
     templates::NodeTemplate,
     time::Moment,
 };
@@ -413,42 +411,6 @@ impl<'a, 'w> Planning<'a, 'w> {
         }
     }
 
-    fn report_requests(&self, stages: &[Stage], reports: &mut [RequestReport]) {
-        for Stage { demands, whole } in stages {
-            let Some((report, false)) = whole.as_ref().and_then(|it| it.request) else { continue };
-            let (whole, verdict) = &self.wholes[&demands.start];
-            let teacher = demands.clone().find_map(|it| self.learners.get(&it));
-            let learning = teacher.map(|it| PodOutcome::Learning(self.facts(*it).group.id.clone()));
-            reports[report].state =
-                learning.map_or_else(|| verdict.state(whole), RequestState::Undecided);
-        }
-    }
-
-    fn may_buy_for(&self, demand: usize) -> bool {
-        self.wholes.get(&demand).is_none_or(|(it, _)| it.may_buy)
-    }
-
-    /// Whether a demand is of a gang that does not have all its nodes Ready.
-    fn is_assembling(&self, demand: usize) -> bool {
-        self.wholes.get(&demand).is_some_and(|(whole, verdict)| {
-            !matches!(verdict, Verdict::Served { ready } if *ready >= whole.needs)
-        })
-    }
-
-    fn assembled(&self) -> runaway::Assembled {
-        let entry = |demand: &usize| {
-            let shape = &self.demands[*demand].sample.shape;
-            let since = self.last.assembled.get(shape).copied().flatten();
-            (
-                shape.clone(),
-                since
-                    .or(Some(self.pass.timers.now.moment))
-                    .filter(|_| !self.is_assembling(*demand)),
-            )
-        };
-        self.wholes.keys().map(entry).collect()
-    }
-
     fn facts(&self, group: usize) -> &'a GroupFacts<'a> {
         &self.pass.inventory.groups[group]
     }
@@ -482,81 +444,5 @@ impl<'a, 'w> Planning<'a, 'w> {
                 self.growth_limits.take(self.pass, group);
             }
         }
-    }
-
-    /// One resize for each group that grows.
-    fn growths(
-        &self,
-        planned: &[NodeId],
-        for_pods: &[Purchase],
-        for_buffers: &OrderedSet<(usize, ObjectKey)>,
-    ) -> Vec<Growth> {
-        let groups = self.pass.inventory.groups.iter();
-        let last_failure =
-            groups.clone().filter_map(|it| Some(it.launches.last_failure?.wall)).max();
-        let growing = groups
-            .enumerate()
-            .filter(|(index, facts)| self.growth_limits.size(*index) > facts.desired);
-        let growths = growing.map(|(index, _)| {
-            let pods_for = |motive: Motive| -> Vec<_> {
-                let matching =
-                    for_pods.iter().filter(|it| it.group == index && it.motive == motive);
-                matching.flat_map(|it| it.pods.iter().cloned()).collect()
-            };
-            let (placed, learning) = (pods_for(Motive::PendingPods), pods_for(Motive::Learn));
-            let buffers = for_buffers.iter().filter(|(group, _)| *group == index);
-            let buffers: Vec<_> = buffers.map(|(_, buffer)| buffer.clone()).collect();
-            let (motive, mut pods) = match (placed.is_empty(), learning.is_empty()) {
-                (false, _) => (Motive::PendingPods, placed),
-                (true, false) => (Motive::Learn, learning),
-                (true, true) if !buffers.is_empty() => (Motive::Buffers, Vec::new()),
-                (true, true) => (Motive::BelowMinimum, Vec::new()),
-            };
-
-            let is_retry = match pods.iter().map(|it| it.created).min() {
-                Some(oldest) => last_failure.is_some_and(|at| at >= oldest),
-                None => self.pass.inventory.groups[index].launches.last_failure.is_some(),
-            };
-            let stand_ins = pods.extract_if(.., |it| requests::is_stand_in(it));
-            let requests =
-                OrderedSet::from_iter(stand_ins.filter_map(|it| requests::request_of(&it.key)));
-            let is_for_requests = motive == Motive::PendingPods && pods.is_empty();
-            let motive = if is_for_requests { Motive::Requests } else { motive };
-            Growth {
-                requests: requests.into_iter().collect(),
-                pods,
-                buffers,
-                is_retry,
-                zones: self.chosen_zones(index, planned).unwrap_or_default(),
-                ..growth(self.pass, index, self.growth_limits.size(index), motive)
-            }
-        });
-        growths.collect()
-    }
-}
-
-pub(crate) fn growth(pass: &Pass, group: usize, to: u32, motive: Motive) -> Growth {
-    let (facts, node_template) =
-        (&pass.inventory.groups[group], pass.node_templates[group].as_ref().ok());
-    Growth {
-        launch: 0,
-        is_retry: false,
-        zones: Vec::new(),
-        group: facts.group.id.clone(),
-        from: facts.desired,
-        to,
-        max: facts.group.max,
-        skip_zones: facts.launches.skipped_zones.clone(),
-        motive,
-        pods: Vec::new(),
-        buffers: Vec::new(),
-        requests: Vec::new(),
-        is_all_or_nothing: false,
-        machine: node_template.map_or_else(NodeType::default, |it| NodeType {
-            kind: it.zone_templates[0].node.labels.get_str(names::INSTANCE_TYPE).cloned(),
-            cores: it.footprint.cores,
-            dra_drivers: it.pools().iter().map(|it| it.driver.clone()).collect(),
-        }),
-        gpu: node_template.and_then(|it| it.footprint.gpu.clone()),
     }
 }

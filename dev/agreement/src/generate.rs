@@ -87,10 +87,14 @@ pub fn sample(mut dice: Dice, subject: Subject, is_for_1_34: bool, pending_pods:
     let is_general = matches!(subject, Subject::General);
     // With every theme in every cluster, the first filters would refuse most pods and hide the
     // rest.
-    let themes = THEMES.map(|theme| {
+    let mut themes = THEMES.map(|theme| {
         let weight = dice.pick(if is_general { &[0, 0, 1, 1, 3] } else { &[0, 0, 0, 0, 1] });
         Theme { bound: theme.bound * weight, pending: theme.pending * weight, ..theme }
     });
+    // With DRAExtendedResource, 1.34 overlooks that a node has no huge pages.
+    if is_for_1_34 && !is_general {
+        themes[0].pending = 0;
+    }
     let shares_devices =
         matches!(subject, Subject::Devices) && dice.percent(if is_for_1_34 { 30 } else { 80 });
     let mut generator = Generator {

@@ -18,6 +18,7 @@ const DRA_GATES: &str = "--feature-gates=DRAAdminAccess=true,DRAPrioritizedList=
 
 pub struct Referee {
     pub is_1_34: bool,
+    gates: &'static str,
     plane: ControlPlane,
     configuration_flag: String,
     _extender: Extender,
@@ -38,8 +39,10 @@ impl Referee {
     pub fn start(subject: Subject) -> Result<Self> {
         let version = program("kube-scheduler")?.arg("--version").output()?.stdout;
         let is_1_34 = String::from_utf8(version)?.contains("v1.34.");
+        let gates =
+            if matches!(subject, Subject::General) { "--feature-gates=" } else { DRA_GATES };
         let plane = ControlPlane::start_with(&[
-            DRA_GATES,
+            gates,
             "--runtime-config=resource.k8s.io/v1alpha3=true",
             // Every list then comes from etcd, so that a scheduler cannot start on stale data.
             "--watch-cache=false",
@@ -62,7 +65,7 @@ impl Referee {
         let path = plane.file("scheduler.json");
         fs::write(&path, configuration.to_string())?;
         let configuration_flag = format!("--config={}", path.display());
-        Ok(Self { is_1_34, plane, configuration_flag, _extender: extender })
+        Ok(Self { is_1_34, gates, plane, configuration_flag, _extender: extender })
     }
 
     pub fn client(&self) -> &Client {
@@ -73,7 +76,7 @@ impl Referee {
     /// it looks at a pod. So each question goes to a new scheduler.
     pub fn ask(&mut self, sample: &Sample) -> Result<Rulings> {
         let sharing = format!("--feature-gates=DRAConsumableCapacity={}", sample.shares_devices);
-        self.plane.start_scheduler(&[&self.configuration_flag, DRA_GATES, &sharing])?;
+        self.plane.start_scheduler(&[&self.configuration_flag, self.gates, &sharing])?;
         let rulings = wait_for("the scheduler to try every pending pod", || {
             self.plane.ensure_components_run()?;
             Ok(self.plane.client().list(PENDING_PODS)?.into_iter().map(Ruling::on).collect())

@@ -80,7 +80,9 @@ impl Report {
 
     pub fn one_sided_features(&self) -> Vec<String> {
         let is_generated = |it: Feature| match it {
-            Feature::DistinctAttribute | Feature::IncompletePool => !self.is_1_34,
+            Feature::DistinctAttribute | Feature::IncompletePool | Feature::Partitions => {
+                !self.is_1_34
+            }
             Feature::DeviceTaintRule => self.is_1_34,
             _ => true,
         };

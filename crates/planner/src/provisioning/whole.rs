@@ -4,9 +4,15 @@ use std::{cmp::Reverse, sync::Arc};
 
 use windlass_fit::NodeId;
 use windlass_model::{Operator, OrderedMap, Pod, Requirement, Sym};
-use windlass_plan::{GroupVerdict, PodOutcome, RequestState, StepBudget};
+use windlass_plan::{GroupVerdict, PodOutcome, RequestReport, RequestState, StepBudget};
 
-use super::{Planning, Site, expander::ExpanderChain, room::Rooms, stages::Whole};
+use super::{
+    Planning, Site,
+    expander::ExpanderChain,
+    room::Rooms,
+    runaway,
+    stages::{Stage, Whole},
+};
 use crate::{
     inventory::NodeState,
     placer::{Placer, Run},
@@ -227,6 +233,42 @@ impl Planning<'_, '_> {
             }
         }
         Ok((most, verdicts.into()))
+    }
+
+    pub(super) fn report_requests(&self, stages: &[Stage], reports: &mut [RequestReport]) {
+        for Stage { demands, whole } in stages {
+            let Some((report, false)) = whole.as_ref().and_then(|it| it.request) else { continue };
+            let (whole, verdict) = &self.wholes[&demands.start];
+            let teacher = demands.clone().find_map(|it| self.learners.get(&it));
+            let learning = teacher.map(|it| PodOutcome::Learning(self.facts(*it).group.id.clone()));
+            reports[report].state =
+                learning.map_or_else(|| verdict.state(whole), RequestState::Undecided);
+        }
+    }
+
+    pub(super) fn may_buy_for(&self, demand: usize) -> bool {
+        self.wholes.get(&demand).is_none_or(|(it, _)| it.may_buy)
+    }
+
+    /// Whether a demand is of a gang that does not have all its nodes Ready.
+    pub(super) fn is_assembling(&self, demand: usize) -> bool {
+        self.wholes.get(&demand).is_some_and(|(whole, verdict)| {
+            !matches!(verdict, Verdict::Served { ready } if *ready >= whole.needs)
+        })
+    }
+
+    pub(super) fn assembled(&self) -> runaway::Assembled {
+        let entry = |demand: &usize| {
+            let shape = &self.demands[*demand].sample.shape;
+            let since = self.last.assembled.get(shape).copied().flatten();
+            (
+                shape.clone(),
+                since
+                    .or(Some(self.pass.timers.now.moment))
+                    .filter(|_| !self.is_assembling(*demand)),
+            )
+        };
+        self.wholes.keys().map(entry).collect()
     }
 
     fn is_ready(&self, node: NodeId) -> bool {

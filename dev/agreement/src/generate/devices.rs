@@ -118,7 +118,7 @@ impl Generator {
             let nics = (0..self.dice.between(1, 2)).map(|at| self.nic(at));
             specs.extend(nics.map(|it| json!({"driver": NIC, "devices": [it]})));
         }
-        if self.with(55, Feature::Partitions) {
+        if !self.is_for_1_34 && self.with(55, Feature::Partitions) {
             specs.extend(self.partitions());
         }
         specs
@@ -186,13 +186,10 @@ impl Generator {
         };
         let devices = Vec::from_iter(sizes.iter().enumerate().map(part));
         let shared = json!([{"name": "gpu", "counters": counters(4)}]);
-        match self.is_for_1_34 {
-            true => vec![json!({"driver": MIG, "sharedCounters": shared, "devices": devices})],
-            false => vec![
-                json!({"driver": MIG, "sharedCounters": shared}),
-                json!({"driver": MIG, "devices": devices}),
-            ],
-        }
+        vec![
+            json!({"driver": MIG, "sharedCounters": shared}),
+            json!({"driver": MIG, "devices": devices}),
+        ]
     }
 
     fn network_pool(&mut self) {

@@ -114,12 +114,12 @@ impl Generator {
         let mut request = json!({"name": format!("request-{at}")});
         if self.with(15, Feature::PrioritizedList) {
             for choice in 0..self.dice.between(2, 3) {
-                let mut it = self.exact_request();
+                let mut it = self.exact_request(!self.is_for_1_34);
                 it["name"] = format!("choice-{choice}").into();
                 push(&mut request["firstAvailable"], it);
             }
         } else {
-            request["exactly"] = self.exact_request();
+            request["exactly"] = self.exact_request(true);
             if self.with(8, Feature::AdminAccess) {
                 request["exactly"]["adminAccess"] = true.into();
             }
@@ -127,13 +127,14 @@ impl Generator {
         request
     }
 
-    fn exact_request(&mut self) -> Value {
+    fn exact_request(&mut self, may_want_all: bool) -> Value {
         let shares = self.sample.shares_devices;
         let class = self.dice.pick(&[GPU, GPU, GPU, GPU, MIG, MIG, FPGA, "any"]);
+        let class = if self.is_for_1_34 && class == MIG { GPU } else { class };
         let class = if shares && self.dice.percent(40) { NIC } else { class };
         let mut request = json!({"deviceClassName": class});
         self.noted.extend((class == FPGA).then_some(Feature::NetworkDevice));
-        match !self.takes_devices_singly() && self.with(10, Feature::AllDevices) {
+        match may_want_all && !self.takes_devices_singly() && self.with(10, Feature::AllDevices) {
             _ if self.takes_devices_singly() => request["count"] = 1.into(),
             true => request["allocationMode"] = "All".into(),
             false => request["count"] = self.dice.pick(&[1, 1, 1, 1, 2, 2, 3]).into(),
