@@ -24,7 +24,7 @@ pub struct Constraints {
     pub namespace: Sym,
     pub scheduler: Sym,
     pub priority: Option<i32>,
-    /// `preemptionPolicy: Never`.
+    /// `preemptionPolicy: Never`, or in a pod group, for which few schedulers preempt.
     pub never_preempts: bool,
     pub node_selector: Selector,
     /// A DaemonSet pod's pin to its own node is left out, or no two would share a shape.

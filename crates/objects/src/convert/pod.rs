@@ -84,12 +84,13 @@ fn shape(
         let path = format_args!("{path}.affinity.{field}");
         placement::affinity_terms(affinity, metadata, namespace, path, problems)
     };
+    let pod_group = batch::pod_group(pod);
     let constraints = Constraints {
         namespace: namespace.clone(),
         scheduler: non_empty(&spec.scheduler_name)
             .unwrap_or_else(|| names::DEFAULT_SCHEDULER.into()),
         priority: spec.priority,
-        never_preempts: spec.preemption_policy == "Never",
+        never_preempts: spec.preemption_policy == "Never" || pod_group.is_some(),
         node_selector: selector::equalities(&spec.node_selector),
         node_affinity,
         affinity: terms(&spec.affinity.pod_affinity, "podAffinity"),
@@ -101,7 +102,7 @@ fn shape(
         has_soft_spread: (spec.topology_spread_constraints.iter())
             .any(|it| it.when_unsatisfiable == "ScheduleAnyway"),
         resource_claims: resource_claim::pod_claims(pod, path, problems),
-        pod_group: batch::pod_group(pod),
+        pod_group,
         provisioning_request: batch::consumed_request(metadata),
         // Last, so that it sees the problems of every field above.
         unevaluated: problems.fault().map(|fault| Unevaluated::Field(fault.path().into())),

@@ -90,16 +90,16 @@ impl Scene {
         }
     }
 
-    /// A pod for each one that a request may have had nodes bought for since `horizon`.
-    pub(super) fn requested_pods(&self, horizon: Duration) -> Vec<Arc<Pod>> {
+    /// A pod for each one that a request of this class may have wanted room for since `horizon`.
+    pub(super) fn requested_pods(&self, horizon: Duration, class: &str) -> Vec<Arc<Pod>> {
         let stories =
             self.batch.requests.values().filter(|it| it.ended.is_none_or(|at| at >= horizon));
-        let buying = stories.filter(|it| it.request.class == ProvisioningRequest::ATOMIC);
-        let sets = buying.flat_map(|it| it.sets.iter().map(|set| (&it.request.key.name, set)));
+        let own = stories.filter(|it| it.request.class == class);
+        let sets = own.flat_map(|it| it.sets.iter().map(|set| (&it.request.key.name, set)));
         let pods = sets.enumerate().flat_map(|(serial, (name, (pod, count)))| {
             let pod = Pod::clone(pod).shaped(|it| it.provisioning_request = Some(name.clone()));
             (0..MOST_STAND_INS.min(*count)).map(move |index| {
-                Arc::new(Pod { uid: format!("request-{serial}-{index}").into(), ..pod.clone() })
+                Arc::new(Pod { uid: format!("{class}-{serial}-{index}").into(), ..pod.clone() })
             })
         });
         pods.collect()
@@ -276,8 +276,8 @@ impl Checker {
     pub(super) fn may_be_rolled_back(&self, story: &NodeStory, group: &GroupStory) -> bool {
         let scene = &self.scene;
         let launched = story.since.saturating_sub(self.provision_time(group) + DECISION_AGE);
-        let was_wanted =
-            !scene.batch.least.is_empty() || !scene.requested_pods(launched).is_empty();
+        let was_wanted = !scene.batch.least.is_empty()
+            || !scene.requested_pods(launched, ProvisioningRequest::ATOMIC).is_empty();
         was_wanted
             && scene
                 .last_fault(|it| afflicts(it, &group.group.id))

@@ -4,14 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
     DeclaredTemplate, Group, GroupId, Instance, InstanceState, Node, OrderedMap, OrderedSet, Pod,
-    Resource, Resources, names,
+    ProvisioningRequest, Resource, Resources, names,
 };
 
 use super::{
     Checker, DECISION_AGE, SLACK, Verdict, excuse,
     outages::afflicts,
     packing::{admits, may_exclude, may_repel, minds_zones, slots, suits, surely_fits},
-    removals::foreign_taints,
     scene::GroupStory,
 };
 use crate::{FaultKind, Rule};
@@ -62,7 +61,10 @@ impl Checker {
     fn has_reason(&self, grow: (&GroupId, u32)) -> bool {
         self.homeless_pods(self.horizon_of(grow)).next().is_some()
             || !self.scene.stand_ins(self.horizon_of(grow)).is_empty()
-            || !self.scene.requested_pods(self.horizon_of(grow)).is_empty()
+            || !self
+                .scene
+                .requested_pods(self.horizon_of(grow), ProvisioningRequest::ATOMIC)
+                .is_empty()
     }
 
     /// The earliest time whose pods and nodes a grow may have been planned on.
@@ -84,12 +86,13 @@ impl Checker {
         let (scene, grow) = (&self.scene, (&story.group.id, to));
         let horizon = self.horizon_of(grow);
         let for_buffers = scene.decision_for(grow).is_none_or(|(_, it)| it.for_buffers);
-        let mut stand_ins = scene.requested_pods(horizon);
+        let mut stand_ins = scene.requested_pods(horizon, ProvisioningRequest::ATOMIC);
         stand_ins.extend(if for_buffers { scene.stand_ins(horizon) } else { Vec::new() });
         let mut pods: OrderedMap<_, _> =
             self.homeless_pods(horizon).chain(&stand_ins).map(|pod| (&pod.uid, pod)).collect();
         let reasons = pods.len();
-        pods.extend(scene.pods_being_replaced().map(|pod| (&pod.uid, pod)));
+        let booked = scene.requested_pods(horizon, ProvisioningRequest::CHECK_CAPACITY);
+        pods.extend(scene.pods_being_replaced().chain(&booked).map(|pod| (&pod.uid, pod)));
 
         let order = |other| {
             let mut order = self.order_of(other)?;
@@ -144,24 +147,8 @@ impl Checker {
             (self.scene.was_refused(pod), "the scheduler has refused such pods"),
             (!self.has_place(purchase, pod, is_known, true), "a change not yet read"),
             (self.may_misjudge_age(purchase), "its clock is ahead of a node older than itself"),
-            (
-                !self.has_place(purchase, pod, |it| !self.has_lasting_taint(it, pod), true),
-                "older nodes have kept a taint",
-            ),
             (is_zonal && !has_twins, "a pod may need another zone, or other devices or company"),
         ])
-    }
-
-    /// Whether every node of the group that has had its time to start repels the pod by a taint
-    /// that is none of ours. New ones will seem to as well.
-    fn has_lasting_taint(&self, Order { story, .. }: &Order, pod: &Pod) -> bool {
-        let time = self.settings.planner.health.max_startup_time;
-        let nodes = story.group.live().filter_map(|it| self.scene.node_of(it));
-        let mut old = nodes.filter(|it| self.scene.has_lasted(Some(it.since), time)).peekable();
-        old.peek().is_some()
-            && old.all(|it| {
-                foreign_taints(&it.node.marks).any(|it| it.repels(&pod.shape.tolerations))
-            })
     }
 
     /// Only the time of day tells the age of a starting node whose launch was not seen.
