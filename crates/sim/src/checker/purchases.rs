@@ -11,6 +11,7 @@ use super::{
     Checker, DECISION_AGE, SLACK, Verdict, excuse,
     outages::afflicts,
     packing::{admits, may_exclude, may_repel, minds_zones, slots, suits, surely_fits},
+    removals::foreign_taints,
     scene::GroupStory,
 };
 use crate::{FaultKind, Rule};
@@ -147,8 +148,25 @@ impl Checker {
             (self.scene.was_refused(pod), "the scheduler has refused such pods"),
             (!self.has_place(purchase, pod, is_known, true), "a change not yet read"),
             (self.may_misjudge_age(purchase), "its clock is ahead of a node older than itself"),
+            (
+                !self.has_place(purchase, pod, |it| !self.has_lasting_taint(it, pod), true),
+                "the last node kept a taint",
+            ),
             (is_zonal && !has_twins, "a pod may need another zone, or other devices or company"),
         ])
+    }
+
+    /// Whether the group's newest node that has had its time to start repels the pod by a taint
+    /// that is none of ours. The next ones will seem to as well.
+    fn has_lasting_taint(&self, Order { story, .. }: &Order, pod: &Pod) -> bool {
+        let time = self.settings.planner.health.max_startup_time;
+        let nodes = story.group.live().filter_map(|it| self.scene.node_of(it));
+        let newest = nodes
+            .filter(|it| self.scene.has_lasted(Some(it.since), time))
+            .max_by_key(|it| it.since);
+        newest.is_some_and(|it| {
+            foreign_taints(&it.node.marks).any(|it| it.repels(&pod.shape.tolerations))
+        })
     }
 
     /// Only the time of day tells the age of a starting node whose launch was not seen.

@@ -256,7 +256,7 @@ impl Checker {
     }
 }
 
-fn foreign_taints(marks: &NodeMarks) -> impl Iterator<Item = &Taint> {
+pub(super) fn foreign_taints(marks: &NodeMarks) -> impl Iterator<Item = &Taint> {
     let ours = [
         names::DELETION_TAINT,
         names::CANDIDATE_TAINT,
