@@ -75,8 +75,11 @@ pub(crate) fn gather(pass: &Pass) -> (Vec<Want>, Vec<BufferReport>) {
         }
         reports.push(report);
     }
-    wants.sort_by_key(|it| {
-        Reverse((it.pod.shape.priority.unwrap_or(0), demand::size(&it.pod.shape)))
+    // A buffer that any node suits must not take the room of one that only some do.
+    wants.sort_by_key(|Want { pod, .. }| {
+        let is_selective =
+            !pod.shape.node_selector.0.is_empty() || pod.shape.node_affinity.is_some();
+        Reverse((pod.shape.priority.unwrap_or(0), is_selective, demand::size(&pod.shape)))
     });
     (wants, reports)
 }

@@ -273,3 +273,12 @@ fn buffers_do_not_yield_again_and_again_for_nodes_that_cannot_go_together() {
     states.dedup();
     assert_eq!(states, [true, false]);
 }
+
+#[test]
+fn a_buffer_that_any_node_suits_leaves_the_room_that_another_depends_on() {
+    let picky = BufferSource::new(Ok(Arc::new(selecting(pod("", "cpu=2"), "pool=rare"))));
+    let mut it = keeping([group("g", "cpu=4")]);
+    it.join("g", node("a", "cpu=4").labelled("pool=rare")).join("g", node("b", "cpu=4"));
+    it.put(buffer("any", 1, "cpu=3")).put(read(fixtures::buffer("picky", 1), picky));
+    assert_eq!(Vec::from_iter(it.plan().0.buffers.iter().map(|it| it.free)), [1, 1]);
+}

@@ -140,7 +140,7 @@ fn a_gang_whose_pod_group_cannot_be_read_needs_all_its_pods_and_says_so() {
 #[test]
 fn a_gang_does_not_count_on_the_room_of_expendable_pods() {
     let filler = deployment("filler", 2, with(pod("7"), json!({"spec": {"priority": -100}})));
-    let file = json!({"duration": "30m", "groups": [group("gpu", 2, 6)], "objects": [filler],
+    let file = json!({"duration": "10m", "groups": [group("gpu", 2, 6)], "objects": [filler],
                       "changes": [{"at": "1m", "apply": gang(GangApi::Volcano, "train", 4, 4)}]});
     let run = simulate(&scenario(file), "");
     run.assert_served_within(minutes(2));
