@@ -9,6 +9,7 @@ mod explain;
 mod serve;
 mod simulate;
 mod snapshot;
+mod verify;
 
 use windlass_flags::Split;
 
@@ -65,6 +66,14 @@ static COMMANDS: &[Command] = &[
         options: &[("output", "FORMAT", "text, which is the default, or json.")],
         takes_flags: true,
         run: doctor::run,
+    },
+    Command {
+        name: "verify",
+        operands: &[],
+        summary: "Adds one real node to a scratch group and removes it, and reports each call.",
+        options: verify::OPTIONS,
+        takes_flags: true,
+        run: verify::run,
     },
     Command {
         name: "status",

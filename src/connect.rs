@@ -2,6 +2,7 @@
 
 mod aws;
 mod azure;
+mod clusterapi;
 mod gce;
 mod grpc;
 mod scheduler;
@@ -21,9 +22,10 @@ use crate::{Failure, monitor::Monitor};
 const WORKERS: usize = 2;
 
 /// Each built-in provider, its GPU label, and the labels that its balancing ignores.
-const CONVENTIONS: [(&str, &str, &[&str]); 3] = [
+const CONVENTIONS: [(&str, &str, &[&str]); 4] = [
     ("aws", windlass_aws::GPU_LABEL, &windlass_aws::IGNORED_BALANCING_LABELS),
     (azure::PROVIDER, windlass_azure::GPU_LABEL, &windlass_azure::IGNORED_BALANCING_LABELS),
+    (clusterapi::PROVIDER, windlass_clusterapi::GPU_LABEL, &[]),
     (gce::PROVIDER, windlass_gce::GPU_LABEL, &windlass_gce::IGNORED_BALANCING_LABELS),
 ];
 
@@ -48,11 +50,11 @@ pub fn check_provider(flags: &Flags) -> Result<(), Failure> {
         "the controller needs --cloud-provider, and --nodes or --node-group-auto-discovery. To try \
          windlass without a cluster, run: windlass demo"
             .to_owned()
-    } else if !["aws", azure::PROVIDER, gce::PROVIDER, grpc::PROVIDER]
+    } else if !["aws", azure::PROVIDER, clusterapi::PROVIDER, gce::PROVIDER, grpc::PROVIDER]
         .contains(&cloud.provider.as_str())
     {
         format!(
-            "the cloud provider {:?} is not available in this release; aws, azure, gce and externalgrpc are",
+            "the cloud provider {:?} is not available in this release; aws, azure, clusterapi, gce and externalgrpc are",
             cloud.provider
         )
     } else {
@@ -93,6 +95,7 @@ pub async fn cloud(
 ) -> Result<Arc<dyn Cloud>, Failure> {
     match flags.cloud.provider.as_str() {
         azure::PROVIDER => azure::connect(&flags.cloud).await,
+        clusterapi::PROVIDER => clusterapi::connect(flags).await,
         gce::PROVIDER => gce::connect(&flags.cloud, monitor).await,
         grpc::PROVIDER => Ok(Arc::new(grpc::cloud(flags)?)),
         _ => aws::connect(&flags.cloud, monitor).await,
@@ -113,7 +116,7 @@ pub fn price_book(flags: &Flags) -> Result<Option<PriceBook>, String> {
 
 /// Whether the provider can price a type that no group has.
 pub fn has_catalog(flags: &Flags) -> bool {
-    flags.cloud.provider != grpc::PROVIDER
+    ![clusterapi::PROVIDER, grpc::PROVIDER].contains(&flags.cloud.provider.as_str())
 }
 
 /// The groups that `--nodes` names, as the provider's ids end.
@@ -121,7 +124,7 @@ pub fn named_groups(flags: &Flags) -> Vec<String> {
     let names = flags.cloud.groups.iter().map(|group| group.name.clone());
     match flags.cloud.provider.as_str() {
         gce::PROVIDER => names.filter_map(|url| windlass_gce::group_id(&url)).collect(),
-        grpc::PROVIDER => Vec::new(),
+        clusterapi::PROVIDER | grpc::PROVIDER => Vec::new(),
         _ => names.collect(),
     }
 }

@@ -12,6 +12,7 @@ use windlass_grpc::{
     Address, Backend, Identity, Provider, ProviderSettings, RegionConfig, Router, SharedConfig,
     positive_duration,
 };
+use windlass_listen::Listener;
 
 use self::options::Options;
 pub use self::options::{OPTIONS, implied_command};
@@ -31,7 +32,10 @@ pub fn provider(args: &Split) -> Result<(), Failure> {
     let region = chosen_region(options.config()?, &options.required("region")?)?;
     let identity = options.identity()?;
     let host = options.get("listen-host", str::parse)?.unwrap_or_else(|| "127.0.0.1".to_owned());
-    let address = Address { host: Some(host), port: region.address.port };
+    let (address, key) = match region.address.clone() {
+        Address::Tcp { port, .. } => (Address::Tcp { host: Some(host), port }, "port"),
+        socket => (socket, "host"),
+    };
     let settings = ProviderSettings {
         // Routers tell a node's region from its zone.
         placeholder_prefix: format!("aws:///{}a/", region.name),
@@ -51,10 +55,9 @@ pub fn provider(args: &Split) -> Result<(), Failure> {
     connect::block_on(async {
         let stop = stop_signal().map_err(Failure::fatal)?;
         let cloud = aws(&region, flags.cloud).await?;
-        let (listener, bound) =
-            listen(&address, &format!("providers.{}.port", region.name)).await?;
+        let key = format!("providers.{}.{key}", region.name);
+        let (listener, bound) = listen(&address, &key, identity.as_ref()).await?;
         info!("the provider for {} is serving on {bound}", region.name);
-        warn_if_open(bound, identity.as_ref());
         Provider::new(Arc::new(cloud), settings).serve(listener, identity, stop).await;
         Ok(())
     })
@@ -71,7 +74,7 @@ pub fn router(args: &Split) -> Result<(), Failure> {
     }
     let address = |in_file: Option<Address>, option, port| {
         let given = in_file.or(options.get(option, str::parse)?);
-        Ok::<_, Failure>(given.unwrap_or(Address { host: None, port }))
+        Ok::<_, Failure>(given.unwrap_or(Address::Tcp { host: None, port }))
     };
     let grpc = address(file.grpc_address, "grpc-address", GRPC_PORT)?;
     let http = address(file.http_address, "http-address", HTTP_PORT)?;
@@ -81,19 +84,12 @@ pub fn router(args: &Split) -> Result<(), Failure> {
     let router = Router::new(backends.collect::<Result<_, _>>()?, cache_ttl.unwrap_or(CACHE_TTL));
     connect::block_on(async {
         let stop = stop_signal().map_err(Failure::fatal)?;
-        let (grpc, grpc_at) = listen(&grpc, "router.grpcAddress").await?;
-        let (http, http_at) = listen(&http, "router.httpAddress").await?;
+        let (grpc, grpc_at) = listen(&grpc, "router.grpcAddress", identity.as_ref()).await?;
+        let (http, http_at) = listen_on_port(&http, "router.httpAddress").await?;
         info!("the router is serving gRPC on {grpc_at} and HTTP on {http_at}");
-        warn_if_open(grpc_at, identity.as_ref());
         router.serve(grpc, http, identity, stop).await;
         Ok(())
     })
-}
-
-fn warn_if_open(bound: SocketAddr, identity: Option<&Identity>) {
-    if identity.is_none() && !bound.ip().is_loopback() {
-        warn!("whoever reaches {bound} can end instances: add --cert, --key-cert and --ca-cert");
-    }
 }
 
 fn chosen_region(config: SharedConfig, name: &str) -> Result<RegionConfig, Failure> {
@@ -145,9 +141,35 @@ fn backend(
     })
 }
 
-async fn listen(address: &Address, key: &str) -> Result<(TcpListener, SocketAddr), Failure> {
-    let unusable =
-        |error| Failure::Fatal(format!("cannot listen on {address}: {error}; change {key}"));
-    let wanted = windlass_flags::Address { host: address.host.clone(), port: address.port };
-    http::bind(&wanted).await.map_err(unusable)
+/// For gRPC. Also says where it listens.
+async fn listen(
+    address: &Address,
+    key: &str,
+    identity: Option<&Identity>,
+) -> Result<(Listener, String), Failure> {
+    if let Address::Unix(path) = address {
+        let listener = Listener::unix(path).await.map_err(|error| unusable(address, key, error))?;
+        return Ok((listener, address.to_string()));
+    }
+    let (listener, bound) = listen_on_port(address, key).await?;
+    if identity.is_none() && !bound.ip().is_loopback() {
+        warn!("whoever reaches {bound} can end instances: add --cert, --key-cert and --ca-cert");
+    }
+    Ok((listener.into(), bound.to_string()))
+}
+
+async fn listen_on_port(
+    address: &Address,
+    key: &str,
+) -> Result<(TcpListener, SocketAddr), Failure> {
+    let Address::Tcp { host, port } = address.clone() else {
+        return Err(unusable(address, key, "the kubelet's probes need a port"));
+    };
+    http::bind(&windlass_flags::Address { host, port })
+        .await
+        .map_err(|error| unusable(address, key, error))
+}
+
+fn unusable(address: &Address, key: &str, why: impl std::fmt::Display) -> Failure {
+    Failure::Fatal(format!("cannot listen on {address}: {why}; change {key}"))
 }

@@ -109,7 +109,7 @@ pub fn price_file(flags: &Flags) -> Result<Option<Arc<PriceFile>>, Failure> {
     Ok(file.map_err(Failure::Usage)?.map(|it| it.frozen().into()))
 }
 
-fn option<T>(
+pub fn option<T>(
     args: &Split,
     name: &str,
     read: fn(&str) -> Result<T, String>,

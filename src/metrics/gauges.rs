@@ -213,9 +213,10 @@ fn reason_number(verdict: &NodeVerdict) -> &'static str {
         NodeVerdict::Stays(keep) => match keep {
             UnremovableReason::Annotated
             | UnremovableReason::DoNotDisrupt
+            | UnremovableReason::GroupHeld(_)
             | UnremovableReason::Protected => "1",
             UnremovableReason::UnreadyKept => "2",
-            UnremovableReason::Unmanaged => "3",
+            UnremovableReason::Unmanaged | UnremovableReason::Parked => "3",
             UnremovableReason::AtMinimum(_) | UnremovableReason::PaidFor => "6",
             UnremovableReason::ClusterFloor(_) => "9",
             UnremovableReason::Busy { .. } | UnremovableReason::Unready(_) => "11",

@@ -102,6 +102,17 @@ impl Groups {
         GroupWriteGuard::new(self, id.clone(), self.queue(id).lock_owned().await)
     }
 
+    /// Undoes what removals that were cut short have left behind, in each group's turn.
+    pub async fn tidy(&self, part: &Part) {
+        for id in part.cloud.untidy_groups() {
+            // Whoever has the turn may be in the middle of a removal. The next listing comes back.
+            let Ok(_turn) = self.queue(&id).try_lock_owned() else { continue };
+            if let Err(error) = limited(part.cloud.tidy(&id)).await {
+                tracing::warn!(group = %id, %error, "could not undo an unfinished removal");
+            }
+        }
+    }
+
     fn queue(&self, id: &GroupId) -> Arc<tokio::sync::Mutex<()>> {
         let mut write_guards = lock(&self.write_guards);
         write_guards.retain(|_, queue| queue.strong_count() > 0);

@@ -19,6 +19,12 @@ pub trait Cloud: Send + Sync {
     /// Finds every managed group.
     async fn list_groups(&self) -> Result<Listing, CloudError>;
 
+    /// Ends when a listing would show something new since this last ended. A cloud that cannot tell
+    /// never ends it, and is listed at intervals only.
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+
     /// Reads these groups afresh, in as few calls as it can. This stands between a pending pod and
     /// its resize, and runs every two seconds for groups that are growing, so whatever is slow
     /// and rarely changes comes from a cache.
@@ -77,6 +83,17 @@ pub trait Cloud: Send + Sync {
         Ok(())
     }
 
+    /// The groups in which a removal that takes several writes seems to have been cut short, as
+    /// last listed. One that is still under way looks the same.
+    fn untidy_groups(&self) -> Vec<GroupId> {
+        Vec::new()
+    }
+
+    /// Undoes what such a removal left behind. No other write to the group runs meanwhile.
+    async fn tidy(&self, _group: &GroupId) -> Result<(), CloudError> {
+        Ok(())
+    }
+
     /// Waits for the next messages of the interruption queue, for at most 30 s. `None` if there is
     /// no queue. A message comes again, and in any order, until it is acknowledged.
     async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {
@@ -132,6 +149,8 @@ pub struct Launched {
 pub struct Drained<'a> {
     pub instance: &'a Instance,
     pub node: &'a Node,
+    /// Nothing is wrong with the machine, so a group that is set up for it may park it.
+    pub is_reusable: bool,
 }
 
 /// A share of a cloud's groups that can fail without the others, such as a region's.

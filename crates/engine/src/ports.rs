@@ -6,10 +6,11 @@ mod status;
 
 use std::{sync::Arc, time::Duration};
 
-pub use cluster::{Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, StatusUpdate};
+pub use cluster::{Cluster, Event, EventTarget, MarkEdit, Replicas, StatusUpdate};
 pub use status::{GroupStatus, NodeCounts, Status};
 use tokio::sync::Notify;
 use windlass_cloud::{Cloud, PriceFile};
+pub use windlass_model::ClusterError;
 use windlass_model::{CloudError, ClusterState, Pause, Timestamp};
 use windlass_plan::{Adviser, Plan};
 use windlass_planner::Stage;

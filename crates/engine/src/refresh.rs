@@ -17,6 +17,8 @@ use crate::{Decision, Work, context::Context};
 const LIST_INTERVAL: Duration = Duration::from_secs(30);
 /// However often the loop asks for a listing.
 const LEAST_LIST_INTERVAL: Duration = Duration::from_secs(5);
+/// Changes come in bursts, and one listing serves all that come within this time.
+const CHANGE_GAP: Duration = Duration::from_millis(200);
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 /// Unreadable groups are tried again on every so many rounds of following.
 const ROUNDS_PER_RETRY: u32 = 3;
@@ -125,8 +127,10 @@ impl Refresh {
                     }
                     report_strangers(context, strangers, &mut reported);
                     retry.reset();
-                    sleep(LEAST_LIST_INTERVAL).await;
-                    let _ = timeout(LIST_INTERVAL - LEAST_LIST_INTERVAL, wanted.notified()).await;
+                    if context.ports.cluster.holds_lease() {
+                        context.groups.tidy(part).await;
+                    }
+                    next_listing(part, wanted).await;
                 }
                 Err(error) if self.listings.borrow().iter().all(Listed::is_refused) => {
                     return error;
@@ -163,6 +167,18 @@ impl Refresh {
                 _ => retry.reset(),
             }
         }
+    }
+}
+
+async fn next_listing(part: &Part, wanted: &Notify) {
+    let due = async {
+        sleep(LEAST_LIST_INTERVAL).await;
+        let _ = timeout(LIST_INTERVAL - LEAST_LIST_INTERVAL, wanted.notified()).await;
+    };
+    tokio::select! {
+        biased;
+        () = due => {}
+        () = part.cloud.changed() => sleep(CHANGE_GAP).await,
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Flags {
 pub struct CloudFlags {
     pub provider: String,
     pub config: Option<PathBuf>,
+    /// Cluster API's management cluster is never that of `--kubeconfig`.
+    pub config_is_authoritative: bool,
     pub groups: Vec<StaticGroup>,
     /// In the provider's own notation, which the provider checks.
     pub discovery: Vec<String>,

@@ -13,9 +13,8 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
+use windlass_apiserver::Api;
 use windlass_model::{Buffer, Change, Kind, Object, ObjectKey, OrderedMap};
-
-use crate::api::Api;
 
 const POLL: Duration = Duration::from_secs(10);
 /// With many buffers the polls grow rarer, so that the load on the server does not grow.

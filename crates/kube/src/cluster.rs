@@ -9,6 +9,7 @@ use backon::{BackoffBuilder, Retryable};
 use http::Method;
 use serde_json::Value;
 use tokio::sync::mpsc;
+use windlass_apiserver::{Api, ApiError, BACKOFF, Connection, parse_object};
 use windlass_engine::{
     Cluster, ClusterError, Event, EventTarget, MarkEdit, Replicas, Status, StatusUpdate,
 };
@@ -18,10 +19,9 @@ use windlass_plan::SurgeObstacle;
 
 use crate::{
     Config, ConnectError, Leadership, LeaseConfig,
-    api::{Api, ApiError, parse_object},
     buffers::Resolver,
     config_map::StatusConfigMap,
-    connect::{Connection, connect},
+    connect::connect,
     custom_status::StatusWriter,
     events::{Recorder, Subject},
     evict::evict,
@@ -29,7 +29,6 @@ use crate::{
     limiter::Limiter,
     list::{Freshness, list, list_json},
     node_edit, paths,
-    retry::BACKOFF,
     status::StatusPublisher,
     surge,
     wanted::Uses,

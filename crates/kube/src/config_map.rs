@@ -6,14 +6,10 @@ use std::{sync::Arc, time::Duration};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+use windlass_apiserver::{Api, ApiError};
 use windlass_engine::ClusterError;
 
-use crate::{
-    api::{Api, ApiError},
-    lease::Tenure,
-    limiter::Limiter,
-    paths,
-};
+use crate::{lease::Tenure, limiter::Limiter, paths};
 
 const STATUS: &str = "status";
 const STATE: &str = "windlass-state";

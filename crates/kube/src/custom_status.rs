@@ -5,18 +5,13 @@ use std::{sync::Arc, time::Duration};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::sleep};
+use windlass_apiserver::{Api, ApiError, Outage};
 use windlass_engine::StatusUpdate;
 use windlass_model::{
     Buffer, BufferStatus, Condition, Kind, ObjectKey, OrderedMap, ProvisioningRequest, Timestamp,
 };
 
-use crate::{
-    api::{Api, ApiError},
-    lease::Tenure,
-    limiter::Limiter,
-    paths,
-    retry::Outage,
-};
+use crate::{lease::Tenure, limiter::Limiter, paths};
 
 /// What does not fit is handed over again by a later pass.
 const QUEUE_LENGTH: usize = 1024;

@@ -6,15 +6,10 @@ use backon::Retryable;
 use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
+use windlass_apiserver::{Api, ApiError, BACKOFF, Outage, truncated};
 use windlass_model::{Pod, Sym, Timestamp};
 
-use crate::{
-    api::{Api, ApiError},
-    limiter::Limiter,
-    paths,
-    retry::{BACKOFF, Outage},
-    text::truncated,
-};
+use crate::{limiter::Limiter, paths};
 
 const COMPONENT: &str = "cluster-autoscaler";
 const QUEUE_LENGTH: usize = 1000;

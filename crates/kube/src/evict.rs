@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use http::Method;
 use serde_json::json;
+use windlass_apiserver::{Api, ApiError};
 use windlass_engine::ClusterError;
 use windlass_model::{Kind, Pod};
 
-use crate::{
-    api::{Api, ApiError},
-    paths,
-};
+use crate::paths;
 
 pub async fn evict(api: &Api, pod: &Pod, grace: Duration) -> Result<(), ClusterError> {
     let (namespace, name) = (pod.key.namespace.as_str(), &*pod.key.name);

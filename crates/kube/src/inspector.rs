@@ -5,14 +5,14 @@ mod rules;
 use std::time::Duration;
 
 use futures::future::join_all;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
+use windlass_apiserver::{Api, ConnectError, reach};
 use windlass_cloud::{Access, Permission};
 use windlass_engine::ClusterError;
 use windlass_model::{ClusterState, Kind, OrderedSet, Timestamp};
 
 use self::rules::Rule;
-use crate::{Config, ConnectError, api::Api, connect::reach, paths};
+use crate::{Config, paths};
 
 /// Longer than the usual time between two renewals of a Lease.
 const RENEWAL_WAIT: Duration = Duration::from_secs(3);
@@ -25,15 +25,11 @@ pub struct Inspector {
 impl Inspector {
     /// Needs no permission.
     pub async fn connect(config: Config) -> Result<Self, ConnectError> {
-        Ok(Self { api: reach(&config).await?.api, config })
+        Ok(Self { api: reach(config.source()).await?.api, config })
     }
 
-    /// Servers before Kubernetes 1.28 do not tell.
     pub async fn user(&self) -> Option<String> {
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
-        let answer = self.api.write(Method::POST, path, &review).await.ok()?;
-        answer["status"]["userInfo"]["username"].as_str().map(String::from)
+        self.api.user().await
     }
 
     /// Every verb that a controller with this Lease uses. Without `acts`, those of a dry run.
@@ -74,15 +70,9 @@ impl Inspector {
     }
 
     async fn review(&self, rule: &Rule<'_>) -> Permission {
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": rule.attributes()},
-        });
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let access = match self.api.write(Method::POST, path, &review).await {
-            Ok(answer) if answer["status"]["allowed"] == true => Access::Granted,
-            Ok(_) => rule.denied(),
+        let access = match self.api.allows(rule.attributes()).await {
+            Ok(true) => Access::Granted,
+            Ok(false) => rule.denied(),
             Err(error) => Access::Unknown(format!("the review failed: {error}")),
         };
         let place = rule.namespace.map(|namespace| format!("the namespace {namespace}"));

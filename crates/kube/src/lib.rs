@@ -4,7 +4,6 @@
 //! drain's calls have one budget, the stored state has another, Events and the status share a
 //! third, and the Lease has a thread and a connection to itself.
 
-mod api;
 mod buffers;
 mod cluster;
 mod config_map;
@@ -18,17 +17,16 @@ mod limiter;
 mod list;
 mod node_edit;
 mod paths;
-mod retry;
 mod status;
 mod surge;
-mod text;
 mod wanted;
 mod watch;
 
 pub use buffers::BufferAccess;
 pub use cluster::KubeCluster;
-pub use connect::{Config, ConnectError};
+pub use connect::Config;
 pub use inspector::Inspector;
 pub use lease::{Leadership, LeaseConfig};
 pub use paths::{is_optional, resource};
 pub use wanted::Uses;
+pub use windlass_apiserver::ConnectError;

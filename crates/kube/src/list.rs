@@ -1,13 +1,11 @@
 //! Lists, read in pages and decoded as the bytes come.
 
 use serde_json::Value;
+use windlass_apiserver::{Api, ApiError};
 use windlass_model::Kind;
 use windlass_objects::{Decoded, Encoding, ListDecoder};
 
-use crate::{
-    api::{Api, ApiError},
-    paths::with_query,
-};
+use crate::paths::with_query;
 
 const PAGE: (&str, &str) = ("limit", "500");
 

@@ -1,11 +1,10 @@
 //! Reading a Node as JSON and writing changed marks into it, so that the rest stays as it was.
 
 use serde_json::{Value, json};
+use windlass_apiserver::ApiError;
 use windlass_engine::ClusterError;
 use windlass_model::{Kind, Node, NodeMarks, Object, Taint};
 use windlass_objects::decode_json;
-
-use crate::api::ApiError;
 
 pub fn decode(bytes: &[u8]) -> Result<Node, ClusterError> {
     let decoded = decode_json(Kind::Node, bytes).map_err(ApiError::unreadable)?;

@@ -1,5 +1,6 @@
 //! Where things are in the API.
 
+pub use windlass_apiserver::paths::{member, namespaced, with_query};
 use windlass_model::{Kind, ObjectKey, Pod};
 use windlass_objects::api_versions;
 
@@ -122,24 +123,6 @@ pub fn leases(namespace: &str) -> String {
     namespaced("/apis/coordination.k8s.io/v1", namespace, "leases")
 }
 
-pub fn member(collection: &str, name: &str) -> String {
-    format!("{collection}/{}", escaped(name))
-}
-
-pub fn with_query(path: &str, pairs: &[(&str, &str)]) -> String {
-    let joint = if path.contains('?') { '&' } else { '?' };
-    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    format!("{path}{joint}{query}")
-}
-
 fn selecting(path: &str, fields: &str) -> String {
     with_query(path, &[("fieldSelector", fields)])
-}
-
-pub fn namespaced(group: &str, namespace: &str, resource: &str) -> String {
-    format!("{group}/namespaces/{}/{resource}", escaped(namespace))
-}
-
-fn escaped(segment: &str) -> String {
-    form_urlencoded::byte_serialize(segment.as_bytes()).collect()
 }

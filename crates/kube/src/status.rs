@@ -13,10 +13,11 @@ use tokio::{
     task::JoinHandle,
     time::{Instant, sleep, timeout, timeout_at},
 };
+use windlass_apiserver::Outage;
 use windlass_engine::Status;
 use windlass_model::Timestamp;
 
-use crate::{config_map::StatusConfigMap, lease::Tenure, limiter::Limiter, retry::Outage};
+use crate::{config_map::StatusConfigMap, lease::Tenure, limiter::Limiter};
 
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 const REFRESH: Duration = Duration::from_secs(10);

@@ -3,15 +3,12 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use windlass_apiserver::{Api, ApiError};
 use windlass_engine::Replicas;
 use windlass_model::{Kind, ObjectKey, Pod, names};
 use windlass_plan::SurgeObstacle;
 
-use crate::{
-    api::{Api, ApiError},
-    list::list_json,
-    paths,
-};
+use crate::{list::list_json, paths};
 
 /// The one label by which a Deployment's ReplicaSets tell their pods apart.
 const HASH: &str = "pod-template-hash";

@@ -10,14 +10,13 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
 };
+use windlass_apiserver::{Api, ApiError, BACKOFF};
 use windlass_model::{Change, Kind, ObjectKey};
 use windlass_objects::{Decoded, Encoding, WatchDecoder, WatchEvent};
 
 use crate::{
-    api::{Api, ApiError},
     list::{Freshness, list},
     paths,
-    retry::BACKOFF,
     wanted::{Uses, Wanted},
 };
 

@@ -2,21 +2,17 @@
 
 use std::{collections::HashMap, error::Error, time::Duration};
 
-use socket2::SockRef;
 use tokio::{
-    net::{TcpListener, TcpStream},
     sync::watch,
     task::{self, AbortHandle, JoinSet},
     time::{sleep, timeout},
 };
 
-use crate::Connection;
+use crate::{Connection, Listener, Stream};
 
 /// How long requests in flight get to finish after a stop.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
-/// Left alone, the kernel grows each buffer to megabytes, which count as the container's memory.
-const SOCKET_BUFFER: usize = 128 << 10;
 
 pub type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -35,12 +31,13 @@ type Open = HashMap<task::Id, (Connection, AbortHandle)>;
 ///
 /// A full port goes on accepting, or idle clients could keep the kubelet's probes out.
 pub async fn accept<Served: Future<Output = Outcome> + Send + 'static>(
-    listener: TcpListener,
+    listener: impl Into<Listener>,
     limits: Limits,
     stop: impl Future<Output = ()>,
-    serve: impl Fn(TcpStream, Connection) -> Served,
+    serve: impl Fn(Stream, Connection) -> Served,
 ) {
     let (stopping, mut tasks, mut open) = (watch::Sender::new(()), JoinSet::new(), Open::new());
+    let listener = listener.into();
     tokio::pin!(stop);
     loop {
         let accepted = tokio::select! {
@@ -64,16 +61,16 @@ pub async fn accept<Served: Future<Output = Outcome> + Send + 'static>(
             };
             idle.abort();
         }
-        let connection = Connection::new(limits, stopping.subscribe());
-        let (configured, watched) = (configure(&stream), connection.clone());
+        let connection = Connection::new(limits, peer, stopping.subscribe());
+        let watched = connection.clone();
         let served = serve(stream, connection.clone());
         let task = tasks.spawn(async move {
             let outcome = tokio::select! {
-                outcome = async { configured?; served.await } => outcome,
+                outcome = served => outcome,
                 () = watched.expires_within(Duration::ZERO) => Err("idle for too long".into()),
             };
             if let Err(error) = outcome {
-                tracing::debug!(%peer, %error, "closed a connection");
+                tracing::debug!(peer = %watched.peer, %error, "closed a connection");
             }
         });
         open.insert(task.id(), (connection, task));
@@ -92,11 +89,4 @@ fn longest_idle(open: &Open) -> Option<&AbortHandle> {
         .filter(|(activity, _)| activity.in_flight == 0)
         .min_by_key(|(activity, _)| (mostly_unused && activity.used, activity.idle_since))
         .map(|(_, task)| task)
-}
-
-fn configure(stream: &TcpStream) -> std::io::Result<()> {
-    let socket = SockRef::from(stream);
-    socket.set_tcp_nodelay(true)?;
-    socket.set_send_buffer_size(SOCKET_BUFFER)?;
-    socket.set_recv_buffer_size(SOCKET_BUFFER)
 }

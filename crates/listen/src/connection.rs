@@ -19,6 +19,8 @@ const NOTICE: Duration = Duration::from_secs(5);
 /// a client gains nothing by sending or reading slowly.
 #[derive(Clone)]
 pub struct Connection {
+    /// Who is at the other end, for the log.
+    pub peer: Arc<str>,
     limits: Limits,
     activity: Arc<Mutex<Activity>>,
     stopping: watch::Receiver<()>,
@@ -33,9 +35,9 @@ pub(crate) struct Activity {
 }
 
 impl Connection {
-    pub(crate) fn new(limits: Limits, stopping: watch::Receiver<()>) -> Self {
+    pub(crate) fn new(limits: Limits, peer: String, stopping: watch::Receiver<()>) -> Self {
         let activity = Activity { in_flight: 0, used: false, idle_since: Instant::now() };
-        Self { limits, activity: Arc::new(Mutex::new(activity)), stopping }
+        Self { peer: peer.into(), limits, activity: Arc::new(Mutex::new(activity)), stopping }
     }
 
     /// Keeps the connection open while `handler` runs. Call it once the whole request has arrived.

@@ -6,7 +6,9 @@
 mod accept;
 mod connection;
 mod http;
+mod listener;
 
 pub use accept::{Limits, Outcome, accept};
 pub use connection::Connection;
 pub use http::serve_http;
+pub use listener::{Listener, Stream};

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Resources, Sym, Taint, Timestamp};
+use crate::{AttachLimit, Labels, Resources, Sym, Taint, Timestamp};
 
 pub type GroupId = Sym;
 
@@ -95,10 +95,26 @@ pub struct GroupLifecycle {
     pub drained_by: Option<&'static str>,
     /// Who replaces the group's outdated instances in its own time, such as `GKE`.
     pub upgraded_by: Option<&'static str>,
+    /// Who replaces the group's unhealthy nodes in our place, such as `a MachineHealthCheck`.
+    pub repaired_by: Option<&'static str>,
+    /// Why its protected instances cannot be removed, if their owner did not protect them. It is a
+    /// clause, such as `its MachineDeployment is paused`.
+    pub hold: Option<Sym>,
+    pub parked: Parked,
     /// The cloud launches a replacement by itself on a rebalance recommendation.
     pub rebalances: bool,
     /// Some of its instances are spot, whatever their labels say.
     pub is_spot: bool,
+}
+
+/// Machines that a group keeps switched off, as in a warm pool. They are not among its instances,
+/// and do not count in its size.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parked {
+    /// How many of them a grow would start before it makes a new one.
+    pub usable: u32,
+    /// Of all of them, as far as the cloud tells.
+    pub provider_ids: Vec<Sym>,
 }
 
 /// What the cloud would do to a group's instances if a write of ours left the desired size below
@@ -133,7 +149,7 @@ pub struct Instance {
 pub enum InstanceState {
     Creating,
     Running,
-    /// Powered off and kept, like a deallocated Azure VM. It counts in `desired`.
+    /// Powered off from outside the group. Unlike a [`Parked`] machine, it counts in `desired`.
     Stopped,
     /// On its way out of the group, and no longer counted in `desired`.
     Deleting,
@@ -172,6 +188,12 @@ pub struct DeclaredTemplate {
     pub declared: Resources,
     /// Put before a resource's name, this gives the tag that declares it.
     pub resource_tag_prefix: Option<Sym>,
+    /// The DRA driver that offers its GPUs, and how many it has. Real nodes win over it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dra_gpus: Option<(Sym, u32)>,
+    /// How many volumes each CSI driver can attach. Real nodes win over them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attach_limits: Vec<AttachLimit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,6 +218,8 @@ pub struct GroupOptions {
     pub protections: Protections,
     /// What one node costs an hour, by the operator's word. Finite and not negative.
     pub price: Option<f64>,
+    /// An unneeded node's machine is parked, where the provider can do that, and not deleted.
+    pub parks: bool,
     /// What this cluster is called in the group's tags, besides `--cluster-name`.
     pub cluster_names: Vec<Sym>,
 }

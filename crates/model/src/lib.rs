@@ -7,6 +7,7 @@ mod batch;
 mod buffer;
 mod capacity_quota;
 mod cluster;
+mod cluster_error;
 mod condition;
 mod device;
 mod duration;
@@ -38,6 +39,7 @@ pub use batch::{Gang, PodGroup, PodGroupRef, PodTemplate, ProvisioningRequest};
 pub use buffer::{Buffer, BufferReference, BufferSource, BufferSpec, BufferStatus, Quota};
 pub use capacity_quota::{CapacityQuota, QuotaStatus};
 pub use cluster::{Change, ClusterState, Devices, Hosted, Kind, Object, ObjectKey};
+pub use cluster_error::ClusterError;
 pub use condition::Condition;
 pub use device::{
     Attribute, Capacity, Counter, Device, DeviceClass, DeviceTaintRule, Pool, Reach, RequestPolicy,
@@ -46,7 +48,7 @@ pub use device::{
 pub use duration::{DurationError, GoDuration, parse_duration};
 pub use group::{
     CloudError, CloudErrorKind, DeclaredTemplate, Group, GroupId, GroupLifecycle, GroupOptions,
-    Instance, InstanceState, LaunchFailure, Protections, ScaleIn, Zone, some_groups,
+    Instance, InstanceState, LaunchFailure, Parked, Protections, ScaleIn, Zone, some_groups,
 };
 pub use intern::{Interned, Sym};
 pub use interruption::{Interruption, InterruptionKind};

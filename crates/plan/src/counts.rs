@@ -5,6 +5,7 @@
 pub struct NodeCounts {
     pub ready: u32,
     pub starting: u32,
+    /// With those of parked machines.
     pub suspended: u32,
     pub deleting: u32,
     pub unready: u32,

@@ -198,8 +198,7 @@ fn doubt(
         Some(_) => !facts.ids_have_matched && !is_another_machine(node, instance),
         None => true,
     };
-    let mut unmatched =
-        nodes.iter().filter(|it| it.member.is_none() && it.state != NodeState::Gone);
+    let mut unmatched = nodes.iter().filter(|it| it.member.is_none() && it.state.is_present());
     let node = unmatched.find(|it| could_be(it.node))?.node;
     let provider_id = node.provider_id.clone();
     Some(Problem::UnmatchedNode { instances: 1, node: node.name.clone(), provider_id })

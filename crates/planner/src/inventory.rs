@@ -125,6 +125,9 @@ impl<'a> InventoryTaker<'a, '_> {
             members.extend(instances.filter_map(|it| Some((key_of(it)?, ((index, it), false)))));
         }
         self.memory.notices.review(snapshot.groups, timers);
+        let parked = snapshot.groups.iter().flat_map(|it| &it.group.lifecycle.parked.provider_ids);
+        let parked = FxHashSet::from_iter(parked.map(provider_key));
+        let has_pool = snapshot.groups.iter().any(|it| it.group.lifecycle.parked.usable > 0);
         let mut onsets = Onsets::new();
         for node in snapshot.cluster.nodes.values() {
             let Some(id) = world.find(&node.name) else { continue };
@@ -133,11 +136,14 @@ impl<'a> InventoryTaker<'a, '_> {
                 *has_node = true;
                 Some(*member)
             });
-            self.add_node(
-                &mut inventory,
-                NodeFacts::new(id, node, member, timers.now),
-                &mut onsets,
-            );
+            let facts = NodeFacts::new(id, node, member, timers.now);
+            if member.is_none() && is_parked(node, &parked, has_pool) {
+                readiness::count(&mut inventory.counts, NodeState::Parked, false, false);
+                let state = NodeState::Parked;
+                inventory.nodes.push(NodeFacts { state, is_ready: false, ..facts });
+            } else {
+                self.add_node(&mut inventory, facts, &mut onsets);
+            }
         }
         self.memory.onsets = onsets;
         let unmatched =
@@ -270,6 +276,15 @@ impl<'a> InventoryTaker<'a, '_> {
             node.conditions.suspended.then_some(NodeState::Suspended)
         }
     }
+}
+
+/// For a Node in no group. One that is Ready is still being prepared, or has yet to be stopped.
+/// A cloud may tell only how many machines a pool has, and their Nodes then show by their taint.
+fn is_parked(node: &Node, parked: &FxHashSet<Sym>, has_pool: bool) -> bool {
+    let is_listed =
+        || node.provider_id.as_ref().is_some_and(|id| parked.contains(&provider_key(id)));
+    let is_off = || has_pool && node.marks.taint(readiness::SHUTDOWN_TAINT).is_some();
+    !node.conditions.ready && (is_listed() || is_off())
 }
 
 fn key_of(instance: &Instance) -> Option<Sym> {

@@ -14,7 +14,8 @@ use crate::{
 
 pub(crate) fn of_nodes(pass: &Pass, counts: impl Fn(NodeState) -> bool) -> Totals {
     let mut totals = Totals::default();
-    for facts in pass.inventory.nodes.iter().filter(|facts| counts(facts.state)) {
+    let counts = |facts: &&NodeFacts| facts.state != NodeState::Parked && counts(facts.state);
+    for facts in pass.inventory.nodes.iter().filter(counts) {
         totals.add(&expected_footprint(pass, facts), 1);
     }
     totals

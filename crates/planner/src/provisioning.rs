@@ -14,6 +14,7 @@ mod layout;
 mod learning;
 mod mixing;
 mod outcomes;
+mod parked;
 mod priorities;
 mod refill;
 mod refused_room;

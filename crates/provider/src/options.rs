@@ -18,14 +18,24 @@ pub fn set(options: &mut GroupOptions, name: &str, text: &str) -> Result<(), &'s
             options.ignore_daemonsets_utilization = Some(switch(text)?)
         }
         "priceperhour" => options.price = Some(price(text)?),
+        "scaledownmode" => options.parks = parks(text)?,
         _ => {
             return Err("the options are scaledownutilizationthreshold, \
                 scaledowngpuutilizationthreshold, scaledownunneededtime, scaledownunreadytime, \
-                ignoredaemonsetsutilization, maxnodeprovisiontime, maxnodestartuptime and \
-                priceperhour");
+                ignoredaemonsetsutilization, maxnodeprovisiontime, maxnodestartuptime, \
+                priceperhour and scaledownmode");
         }
     }
     Ok(())
+}
+
+/// The words are those of AKS's scale-down mode.
+fn parks(text: &str) -> Result<bool, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "deallocate" => Ok(true),
+        "delete" => Ok(false),
+        _ => Err("write Delete or Deallocate"),
+    }
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {

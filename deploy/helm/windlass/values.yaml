@@ -1,7 +1,7 @@
 # Where Cluster Autoscaler's chart has a value of the same name, it means the same here.
 # Values marked "templated" may use {{ .Values }} and {{ .Release }}.
 
-# aws, externalgrpc, gce or azure.
+# aws, azure, clusterapi, externalgrpc or gce.
 cloudProvider: aws
 # The provider's configuration file. Mount it with extraVolumes and extraVolumeMounts.
 cloudConfigPath: ""
@@ -9,16 +9,36 @@ cloudConfigPath: ""
 # --- Node groups. Give at least one of these three.
 
 autoDiscovery:
-  # aws and azure: manages the groups that are tagged for this cluster. Templated.
+  # aws and azure: manages the groups that are tagged for this cluster. clusterapi: those of this
+  # Cluster. Templated.
   clusterName: ""
   # aws: a group must have all of these, each KEY or KEY=VALUE. Templated.
   tags:
     - k8s.io/cluster-autoscaler/enabled
     - k8s.io/cluster-autoscaler/{{ .Values.autoDiscovery.clusterName }}
+  # clusterapi: only the groups in this namespace. Templated.
+  namespace: ""
+  # clusterapi: only the groups with all of these labels, as in [{team: shop}].
+  labels: []
 # Groups by name, as {name, minSize, maxSize}. With several regions a name is REGION/NAME.
 autoscalingGroups: []
 # gce: groups by the start of their name, as {name, minSize, maxSize}. The name is templated.
 autoscalingGroupsnamePrefix: []
+
+# --- Cluster API
+
+# How the workload cluster and then the management cluster are reached: incluster-incluster,
+# incluster-kubeconfig, kubeconfig-incluster, kubeconfig-kubeconfig, or single-kubeconfig for one
+# cluster that is both.
+clusterAPIMode: incluster-incluster
+# A Secret with the workload cluster's kubeconfig under the key value, as Cluster API makes it.
+clusterAPIKubeconfigSecret: ""
+clusterAPIWorkloadKubeconfigPath: /etc/kubernetes/value
+# The management cluster's kubeconfig. Mount it with extraVolumeSecrets.
+clusterAPICloudConfigPath: /etc/kubernetes/mgmt-kubeconfig
+# kubeconfig-incluster: the workload cluster's namespace for the Lease and the status. If empty,
+# kube-system.
+clusterAPIConfigMapsNamespace: ""
 
 # --- AWS
 
@@ -178,6 +198,9 @@ rbac:
   # When false, the service account is not made either.
   create: true
   annotations: {}
+  # When false, a Role in autoDiscovery.namespace, or in the release's, takes the place of the
+  # ClusterRole. Only for clusterapi, with the workload cluster reached by a kubeconfig.
+  clusterScoped: true
   # Lets windlass patch pods, which Deployments with the annotation windlass/surge need.
   surge: false
   # Added to the Role and the ClusterRole.

@@ -27,6 +27,7 @@ locals {
       "autoscaling:DescribeInstanceRefreshes",
       "autoscaling:DescribeLaunchConfigurations",
       "autoscaling:DescribeScalingActivities",
+      "autoscaling:DescribeWarmPool",
       "ec2:DescribeImages",
       "ec2:DescribeInstanceTypes",
       "ec2:DescribeLaunchTemplateVersions",
@@ -41,7 +42,7 @@ locals {
 
   writes = {
     minimal = local.resizes
-    full    = concat(["autoscaling:LaunchInstances"], local.resizes)
+    full    = sort(concat(["autoscaling:LaunchInstances", "autoscaling:SetInstanceProtection"], local.resizes))
   }
 
   # LaunchInstances needs this. The condition keeps the role from making fleets by itself.

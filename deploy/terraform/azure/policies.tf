@@ -26,6 +26,8 @@ locals {
       actions = [
         "Microsoft.Compute/virtualMachineScaleSets/write",
         "Microsoft.Compute/virtualMachineScaleSets/delete/action",
+        "Microsoft.Compute/virtualMachineScaleSets/start/action",
+        "Microsoft.Compute/virtualMachineScaleSets/deallocate/action",
       ]
     }
     sizes = {

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use windlass_cloud::{Drained, LaunchRequest, Listing, Replacement};
+use windlass_cloud::{Drained, LaunchRequest, Listing, PRICES_LOADING, Replacement};
 use windlass_model::{
-    CloudError, CloudErrorKind, Group, Instance, InstanceState, ScaleIn, Taint, TaintEffect,
-    fixtures, names,
+    CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState, ScaleIn, Taint,
+    TaintEffect, fixtures, names,
 };
 
-use crate::{Fault, GroupSetup, LABEL, MAX_SIZE, Subject, TAINT};
+use crate::{Fault, GroupSetup, LABEL, MAX_SIZE, PRICE, Subject, TAINT};
 
 const WEB: &str = "managed-web";
 const GIB: i64 = 1 << 30;
@@ -60,6 +60,47 @@ pub async fn an_empty_group_has_a_template<S: Subject>() {
     assert!((1500..=2000).contains(&offered.cpu), "{offered:?}");
     assert!((5 * GIB..=template.capacity.memory).contains(&offered.memory), "{offered:?}");
     assert!(template.capacity.memory <= 8 * GIB && offered.pods > 0, "{template:#?}");
+}
+
+pub async fn every_group_has_the_price_of_one_node<S: Subject>() {
+    let subject = S::start(vec![setup(WEB, 3), setup("managed-empty", 0)]).await;
+    subject.cloud().list_groups().await.expect("a listing");
+    until(&subject, |it| it.template.is_ok()).await;
+    let groups = subject.cloud().list_groups().await.expect("a listing").groups;
+    let priced = groups.iter().filter(|_| S::HAS_PRICES);
+    let expected = Vec::from_iter(priced.map(|it| (it.id.clone(), Ok(true))));
+    assert_eq!(quotes(&subject, &groups).await, expected);
+    assert_eq!(quotes(&subject, &groups[1..]).await, expected[expected.len().min(1)..]);
+}
+
+pub async fn a_price_that_cannot_be_had_is_not_made_up<S: Subject>() {
+    for fault in [Fault::Denied, Fault::Throttled] {
+        let (subject, _) = start::<S>(1).await;
+        let group = [until(&subject, |it| it.template.is_ok()).await];
+        subject.set_fault(Some(fault));
+        assert!(quotes(&subject, &group).await.iter().all(|(_, it)| *it != Ok(false)));
+
+        // Asking for prices must not get in the way of scaling.
+        subject.set_fault(None);
+        let group = until(&subject, |_| true).await;
+        subject.cloud().grow(&group, 2).await.expect("a grow");
+    }
+}
+
+/// Whether each price that is given is the right one, once none is still being loaded.
+async fn quotes(
+    subject: &impl Subject,
+    groups: &[Group],
+) -> Vec<(GroupId, Result<bool, CloudError>)> {
+    for _ in 0..LOOKS {
+        let quotes = subject.cloud().prices(groups).await;
+        if !quotes.iter().any(|(_, it)| it.as_ref().is_err_and(|it| it.code == PRICES_LOADING)) {
+            let is_right = |price: f64| (price - PRICE).abs() < 1e-6;
+            return quotes.into_iter().map(|(id, it)| (id, it.map(is_right))).collect();
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    panic!("the prices did not come");
 }
 
 pub async fn a_group_grows<S: Subject>() {
@@ -130,7 +171,11 @@ pub async fn drained_nodes_are_removed_together<S: Subject>() {
     let mut kept = subject.truth(WEB).running;
     let doomed: Vec<_> = kept.drain(1..=subject.cloud().removals_per_call().min(2)).collect();
     let node = fixtures::node("drained", "cpu=2");
-    let drained = doomed.iter().map(|id| Drained { instance: instance(&group, id), node: &node });
+    let drained = doomed.iter().map(|id| Drained {
+        instance: instance(&group, id),
+        node: &node,
+        is_reusable: true,
+    });
     subject.cloud().remove_nodes(&group, &drained.collect::<Vec<_>>()).await.expect("a removal");
 
     assert_settles(&subject, &kept).await;

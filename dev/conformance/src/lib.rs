@@ -14,6 +14,9 @@ pub const LABEL: (&str, &str) = ("team", "shop");
 /// Every group declares a taint with this key and value, and the effect `NoSchedule`.
 pub const TAINT: (&str, &str) = ("dedicated", "shop");
 
+/// What the cloud lists for one machine and one hour.
+pub const PRICE: f64 = 0.064;
+
 /// A group of machines with 2 CPUs and 8 GiB of memory, in one zone.
 #[derive(Clone, Debug)]
 pub struct GroupSetup {
@@ -41,6 +44,9 @@ pub enum Fault {
 /// groups and, if it pages instances, of fewer than [`MAX_SIZE`] of those.
 #[expect(async_fn_in_trait, reason = "no case spawns a task, so no future has to be Send")]
 pub trait Subject {
+    /// False for a provider that knows no prices.
+    const HAS_PRICES: bool = true;
+
     async fn start(groups: Vec<GroupSetup>) -> Self;
 
     fn cloud(&self) -> &dyn Cloud;
@@ -80,6 +86,8 @@ macro_rules! suite {
             only_managed_groups_are_found,
             long_lists_are_read_to_their_end,
             an_empty_group_has_a_template,
+            every_group_has_the_price_of_one_node,
+            a_price_that_cannot_be_had_is_not_made_up,
             a_group_grows,
             a_direct_launch_is_relative_and_safe_to_repeat,
             a_cloud_that_rules_out_a_surplus_lets_no_stale_write_make_one,

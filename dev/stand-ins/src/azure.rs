@@ -110,6 +110,8 @@ impl Azure {
             Route::ListScaleSets => self.list_scale_sets(request),
             Route::Update(set) => self.update(set, request),
             Route::DeleteInstances(set) => self.delete_instances(set, request),
+            Route::Start(set) => self.switch_vms(set, "starting", request),
+            Route::Deallocate(set) => self.switch_vms(set, "deallocating", request),
             Route::ListUniformVms(set) => self.list_set_vms(set, request),
             Route::GetVm(set, vm) => self.get_set_vm(set, vm, request),
             Route::ListFlexibleVms(set) => self.list_flexible_vms(set, request),

@@ -73,6 +73,14 @@ impl Provider for Azure {
         fleet
     }
 
+    fn parked(&self) -> Vec<String> {
+        let vms = self.groups.iter().flat_map(|group| self.set(&group.name).vms);
+        let is_off =
+            |vm: &Vm| matches!(vm.power, Some("deallocating" | "deallocated" | "starting"));
+        let parked = vms.filter(|vm| is_off(vm) && vm.provisioning_state != "Deleting");
+        parked.map(|vm| node_name(&vm)).collect()
+    }
+
     fn instances(&self, group: &str) -> Vec<String> {
         self.set(group).vms.iter().filter(|vm| vm.is_running()).map(node_name).collect()
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use crate::control_plane::ControlPlane;
 use crate::group::Group;
 
 /// The methods that take a group's name panic if there is no such group.
@@ -14,6 +15,11 @@ pub trait Provider: Sized + Send + Sync + 'static {
 
     /// Starts a cloud that holds `groups`, translated into its own kind of group.
     fn start(groups: &[Group]) -> Result<Self>;
+
+    /// For a cloud that has dealings with the cluster, once that is up.
+    fn attach(&self, _workload: &ControlPlane) -> Result<()> {
+        Ok(())
+    }
 
     /// The value of `--node-group-auto-discovery` that finds the groups.
     fn discovery(&self) -> String;
@@ -29,6 +35,11 @@ pub trait Provider: Sized + Send + Sync + 'static {
 
     /// Every machine that runs, by the name of its Node.
     fn fleet(&self) -> BTreeMap<String, Host>;
+
+    /// The names of the machines that are switched off, and keep their Nodes.
+    fn parked(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The names of the Nodes of the group's running machines, oldest first.
     fn instances(&self, group: &str) -> Vec<String>;

@@ -79,14 +79,34 @@ const REQUESTS_AND_QUOTAS: &[Rule] = &[
 ];
 const POD_GROUPS: &[Rule] =
     &[(&["scheduling.x-k8s.io", "scheduling.volcano.sh"], "podgroups", "", READ)];
+const CLUSTER_API: &[Rule] = &[
+    (
+        &["cluster.x-k8s.io"],
+        "machinedeployments machinepools machines machinesets",
+        "",
+        "get list update watch",
+    ),
+    (&["cluster.x-k8s.io"], "machinedeployments/scale machinepools/scale", "", "get patch update"),
+    (&["infrastructure.cluster.x-k8s.io"], "testmachinetemplates", "", READ),
+];
 const SURGE: &[Rule] = &[(&[""], "pods", "", "patch"), (&["apps"], "deployments", "", "get")];
 
 /// Creates the ServiceAccount and returns a token for it.
 pub(crate) fn install(client: &Client) -> Result<String> {
-    let accounts = "/api/v1/namespaces/kube-system/serviceaccounts";
-    client.post(accounts, &json!({"metadata": {"name": "cluster-autoscaler"}}))?;
     grant(client, "cluster-autoscaler", None, CLUSTER_WIDE)?;
     grant(client, "cluster-autoscaler", Some("kube-system"), OWN_NAMESPACE)?;
+    account(client)
+}
+
+/// The same in Cluster API's management cluster, with access to one namespace.
+pub(crate) fn install_for_cluster_api(client: &Client, namespace: &str) -> Result<String> {
+    grant(client, "cluster-api", Some(namespace), CLUSTER_API)?;
+    account(client)
+}
+
+fn account(client: &Client) -> Result<String> {
+    let accounts = "/api/v1/namespaces/kube-system/serviceaccounts";
+    client.post(accounts, &json!({"metadata": {"name": "cluster-autoscaler"}}))?;
     let request = json!({"spec": {"expirationSeconds": 24 * 3600}});
     Ok(text(
         &client.post(&format!("{accounts}/cluster-autoscaler/token"), &request)?["status"]["token"],

@@ -62,6 +62,7 @@ impl<P: Provider> Testbed<P> {
         plane.start_scheduler(&[])?;
         plane.start_controller_manager()?;
         let kubeconfig = plane.kubeconfig("autoscaler", &rbac::install(plane.client())?)?;
+        cloud.attach(&plane)?;
         let kubelet = Kubelet::start(plane.client().clone(), cloud.clone());
         let proxy = RefusingProxy::start()?;
         let bed =

@@ -28,6 +28,7 @@ use crate::{
     queue::Queue,
     refreshes::Refreshes,
     termination::Terminations,
+    warm_pool::WarmPools,
     zonal_shift,
 };
 
@@ -38,6 +39,7 @@ pub struct AwsCloud {
     launches: Launches,
     launch_instances: LaunchInstances,
     terminations: Terminations,
+    warm_pools: WarmPools,
     refreshes: Refreshes,
     suspects: Suspects,
     queue: Option<Queue>,
@@ -87,6 +89,7 @@ impl AwsCloud {
             launches: Launches::default(),
             launch_instances: LaunchInstances::default(),
             terminations: Terminations::default(),
+            warm_pools: WarmPools::default(),
             refreshes: Refreshes::default(),
             suspects: Suspects::default(),
             queue,
@@ -141,6 +144,7 @@ impl AwsCloud {
                     }
                     group.lifecycle.shifted_zones =
                         zonal_shift::shifted_zones(it, self.zonal_shift, self.api.now(), known);
+                    self.warm_pools.annotate(&mut group, it);
                     listing.groups.push(group);
                 }
                 Err(error) => listing.unreadable.push((name.as_str().into(), error)),
@@ -171,6 +175,7 @@ impl Cloud for AwsCloud {
         if let Some(hook) = &self.hook {
             hook.forget_all_but(described.values());
         }
+        self.warm_pools.update(&self.api, described.values()).await;
         let listing = self.listing(&described).await;
         self.refreshes.update(&self.api, &listing.groups).await;
         Ok(self.conclude(listing))
@@ -209,13 +214,15 @@ impl Cloud for AwsCloud {
     async fn grow(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_grow(group, to)?;
         self.launches.note_grow(&group.id, to, self.api.now());
-        self.api.set_desired(&group.id, to).await
+        let units = self.catalog.placement(&group.id).units;
+        self.api.set_desired(&group.id, units.map_or(to, |it| it.grown(to))).await
     }
 
     async fn withdraw(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_withdrawal(group, to)?;
         self.launches.note_shrink(&group.id, &[]);
-        self.api.set_desired(&group.id, to).await
+        let units = self.catalog.placement(&group.id).units;
+        self.api.set_desired(&group.id, units.map_or(to, |it| it.withdrawn(to))).await
     }
 
     async fn remove_instance(
@@ -229,7 +236,12 @@ impl Cloud for AwsCloud {
             return Ok(());
         }
         self.launches.note_shrink(&group.id, &[&instance.id]);
-        self.api.terminate(&instance.id, replacement == Replacement::None).await
+        match (self.catalog.placement(&group.id).units, replacement) {
+            (Some(units), Replacement::None) => {
+                units.shrink(&self.api, &group.id, &[&instance.id]).await
+            }
+            _ => self.api.terminate(&instance.id, replacement == Replacement::None).await,
+        }
     }
 
     fn removals_per_call(&self) -> usize {
@@ -240,7 +252,13 @@ impl Cloud for AwsCloud {
         let live = nodes.iter().filter(|it| it.instance.state != InstanceState::Deleting);
         let ids: Vec<_> = live.map(|it| it.instance.id.as_str()).collect();
         self.launches.note_shrink(&group.id, &ids);
-        self.terminations.end(&self.api, group, &ids).await
+        if let Some(units) = self.catalog.placement(&group.id).units {
+            units.shrink(&self.api, &group.id, &ids).await
+        } else if nodes.iter().all(|it| it.is_reusable) && self.warm_pools.can_park(group, &ids) {
+            self.warm_pools.park(&self.api, group, &ids).await
+        } else {
+            self.terminations.end(&self.api, group, &ids).await
+        }
     }
 
     async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {

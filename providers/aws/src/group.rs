@@ -17,6 +17,7 @@ use crate::{
     placement::Placement,
     purchase::Purchase,
     tags, template,
+    units::{Sizes, Units},
 };
 
 pub fn name(group: &AutoScalingGroup) -> &str {
@@ -30,11 +31,10 @@ pub fn convert(
     region: &str,
     known: &mut Known,
 ) -> Result<Group, CloudError> {
-    let (min, max, desired) = sizes(group)?;
+    let own = sizes(group)?;
     let launches = machine::launches(group, known);
     let purchase = Purchase::of(group, &launches);
     known.purchases.insert(name(group).into(), purchase);
-    known.placements.insert(name(group).into(), Placement::of(group));
     let zones = template::zones(group, &mut known.zone_ids);
     let instances: Vec<_> =
         group.instances().iter().filter_map(|it| instance(group, it, &launches, known)).collect();
@@ -51,10 +51,16 @@ pub fn convert(
     let eks = nodegroup.as_ref().ok().and_then(Option::as_ref);
     let machines = machines(group, &launches, eks, &declared, known);
 
+    let (min, max) = limits.map_or((own.min, own.max), |it| (it.min, it.max));
+    let allowed = Sizes { min, max, ..own };
+    let units = Units::of(group, allowed, machines.as_ref().ok(), known)?;
+    let Sizes { min, max, desired } = units.as_ref().map_or(allowed, Units::in_nodes);
+    known.placements.insert(name(group).into(), Placement::of(group, units));
+
     let mut warnings = std::mem::take(&mut declared.warnings);
     warnings.extend(machines.iter().flat_map(|machines| template::warnings(machines, &declared)));
     warnings.extend(rebalance_warning(group));
-    warnings.extend(limits.and_then(|limits| limits_warning(limits, min, max)));
+    warnings.extend(limits.and_then(|limits| limits_warning(limits, own.min, own.max)));
     let rolling = eks.is_some_and(Nodegroup::is_updating)
         || group
             .instances()
@@ -66,8 +72,8 @@ pub fn convert(
     });
     Ok(Group {
         id: name(group).into(),
-        min: limits.map_or(min, |limits| limits.min),
-        max: limits.map_or(max, |limits| limits.max),
+        min,
+        max,
         desired,
         instances,
         template: template.map(Arc::new),
@@ -91,22 +97,14 @@ pub fn convert(
     })
 }
 
-/// Minimum, maximum and desired. Where those do not count instances, a resize that took them for
-/// instances would end busy nodes, so such a group is left alone.
-fn sizes(group: &AutoScalingGroup) -> Result<(u32, u32, u32), CloudError> {
-    let mut weights = machine::overrides(group).iter().filter_map(|it| it.weighted_capacity());
-    if weights.any(|weight| !matches!(weight, "" | "1"))
-        || matches!(group.desired_capacity_type(), Some("vcpu" | "memory-mib"))
-    {
-        let message = "its capacity is not counted in instances, so it is left alone: remove the \
-            weights from its instance types, and set its desired capacity type to units";
-        return Err(CloudError::new(CloudErrorKind::Rejected, "WeightedCapacity", message));
-    }
+/// In the group's own units.
+fn sizes(group: &AutoScalingGroup) -> Result<Sizes, CloudError> {
     let count = |size: Option<i32>| {
         let missing = || CloudError::new(CloudErrorKind::Transient, "BadAnswer", "it has no size");
         size.and_then(|size| size.try_into().ok()).ok_or_else(missing)
     };
-    Ok((count(group.min_size)?, count(group.max_size)?, count(group.desired_capacity)?))
+    let (min, max) = (count(group.min_size)?, count(group.max_size)?);
+    Ok(Sizes { min, max, desired: count(group.desired_capacity)? })
 }
 
 pub fn lifecycle_state(instance: &aws::Instance) -> &str {

@@ -31,6 +31,8 @@ mod template;
 mod termination;
 #[cfg(test)]
 mod tests;
+mod units;
+mod warm_pool;
 mod zonal_shift;
 
 pub use cloud::AwsCloud;

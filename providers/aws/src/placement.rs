@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, CapacityDistributionStrategy 
 use windlass_cloud::LaunchRequest;
 use windlass_model::Group;
 
-use crate::group::is_suspended;
+use crate::{group::is_suspended, units::Units};
 
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
@@ -14,10 +14,12 @@ pub struct Placement {
     /// AWS would even the zones out by ending instances, or the operator wants them even.
     must_stay_balanced: bool,
     takes_launch_instances: bool,
+    /// `None` if its sizes count instances.
+    pub units: Option<Units>,
 }
 
 impl Placement {
-    pub fn of(group: &AutoScalingGroup) -> Self {
+    pub fn of(group: &AutoScalingGroup, units: Option<Units>) -> Self {
         let zones = group.availability_zones().to_vec();
         let strategy = group
             .availability_zone_distribution()
@@ -31,8 +33,10 @@ impl Placement {
             tries_other_zones: zones.len() > 1 && !balanced_only,
             must_stay_balanced: balanced_only || !is_suspended(group, "AZRebalance"),
             takes_launch_instances: supports_launch_instances(group)
+                && units.is_none()
                 && !(zones.len() > 1 && aws_must_pick_zone),
             zones,
+            units,
         }
     }
 

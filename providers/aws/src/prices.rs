@@ -10,6 +10,7 @@ use crate::{
     api::{Api, Product, SpotPrices},
     catalog::Catalog,
     purchase::{Choice, Purchase, Reserved},
+    units::Units,
 };
 
 const LIST_PRICE_LIFETIME: Duration = Duration::from_hours(12);
@@ -24,6 +25,7 @@ struct Order<'a> {
     template: &'a DeclaredTemplate,
     purchase: Purchase,
     on_demand_share: f64,
+    units: Option<Units>,
 }
 
 impl Prices {
@@ -51,7 +53,13 @@ impl<'a> Order<'a> {
         let template = group.template.as_ref().ok().filter(|it| !it.instance_types.is_empty())?;
         let purchase = catalog.purchase(&group.id)?;
         let on_demand_share = purchase.on_demand_share(group.desired);
-        Some(Self { group, template, purchase, on_demand_share })
+        let units = catalog.placement(&group.id).units;
+        Some(Self { group, template, purchase, on_demand_share, units })
+    }
+
+    /// In a weighted group, a larger instance stands for several of the nodes that were planned.
+    fn per_node(&self, product: &Product, price: f64) -> f64 {
+        price * self.units.as_ref().map_or(1.0, |it| it.share(&product.instance_type))
     }
 
     fn products(&self) -> Vec<Product> {
@@ -93,10 +101,9 @@ impl<'a> Order<'a> {
     }
 
     fn on_demand_price(&self, known: &OnDemandPrices) -> Result<f64, CloudError> {
-        let answers = self
-            .on_demand_products()
-            .into_iter()
-            .filter_map(|it| known.get(&it)?.clone().transpose());
+        let answers = self.on_demand_products().into_iter().filter_map(|it| {
+            Some(known.get(&it)?.clone().transpose()?.map(|price| self.per_node(&it, price)))
+        });
         let price = self.purchase.on_demand.price(answers.collect::<Result<_, _>>()?);
         price.ok_or_else(|| self.not_listed("on-demand"))
     }
@@ -105,7 +112,9 @@ impl<'a> Order<'a> {
     fn spot_price(&self, known: &SpotPrices) -> Result<f64, CloudError> {
         let by_zone = self.template.zones.iter().filter_map(|zone| {
             let pools = self.products().into_iter().map(|it| (it, zone.name.to_string()));
-            self.purchase.spot.price(pools.filter_map(|pool| known.get(&pool).copied()).collect())
+            self.purchase.spot.price(
+                pools.filter_map(|pool| Some(self.per_node(&pool.0, *known.get(&pool)?))).collect(),
+            )
         });
         mean(by_zone).ok_or_else(|| self.not_listed("spot"))
     }

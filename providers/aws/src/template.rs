@@ -60,6 +60,7 @@ pub fn build(
         estimate,
         declared: declared.resources.iter().cloned().collect(),
         resource_tag_prefix: Some(RESOURCE_PREFIX.into()),
+        ..DeclaredTemplate::default()
     })
 }
 

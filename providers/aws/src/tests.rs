@@ -17,6 +17,8 @@ mod refreshes;
 mod stand_in;
 mod templates;
 mod termination;
+mod units;
+mod warm_pool;
 mod zonal_shift;
 
 use std::{cell::Cell, sync::Arc, time::Duration};

@@ -12,7 +12,9 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
-use windlass_cloud::{Cloud, Depth, Drained, Examination, Listing, Quote, Replacement};
+use windlass_cloud::{
+    Cloud, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Quote, Replacement,
+};
 use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState};
 use windlass_provider::{Missing, check_grow, check_withdrawal, lock};
 
@@ -171,14 +173,19 @@ impl AzureCloud {
         }
     }
 
-    async fn delete(&self, group: &Group, instances: &[&Instance]) -> Result<(), CloudError> {
+    async fn delete(
+        &self,
+        group: &Group,
+        instances: &[&Instance],
+        parks: bool,
+    ) -> Result<(), CloudError> {
         let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting);
         let staying = Vec::from_iter(staying.copied());
         if staying.is_empty() {
             return Ok(());
         }
         let state = self.state(&group.id);
-        state.tracker.lock().await.delete(&self.api, &state.protection, &staying).await
+        state.tracker.lock().await.delete(&self.api, &state.protection, &staying, parks).await
     }
 
     /// Deleting a VM always lowers the capacity, so keeping the size takes a second write.
@@ -222,6 +229,18 @@ impl Cloud for AzureCloud {
         self.prices.quote(&self.api, groups).await
     }
 
+    /// Only parked VMs can be launched by name.
+    async fn launch(
+        &self,
+        group: &Group,
+        request: &LaunchRequest,
+    ) -> Result<Option<Launched>, CloudError> {
+        if group.lifecycle.parked.usable == 0 {
+            return Ok(None);
+        }
+        self.state(&group.id).tracker.lock().await.start(&self.api, request).await
+    }
+
     async fn grow(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_grow(group, to)?;
         self.state(&group.id).tracker.lock().await.grow(&self.api, &group.id, to).await
@@ -242,7 +261,7 @@ impl Cloud for AzureCloud {
             // Otherwise the VM would be gone, and its replacement held back.
             self.api.admit_update(&group.id)?;
         }
-        let deleted = self.delete(group, &[instance]).await;
+        let deleted = self.delete(group, &[instance], false).await;
         if replacement == Replacement::Launch
             && deleted.as_ref().err().is_none_or(|error| error.kind == CloudErrorKind::Transient)
             && let Err(error) = self.restore_size(group).await
@@ -258,6 +277,10 @@ impl Cloud for AzureCloud {
     }
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
-        self.delete(group, &Vec::from_iter(nodes.iter().map(|drained| drained.instance))).await
+        for parks in [false, true] {
+            let these = nodes.iter().filter(|it| parks == (group.options.parks && it.is_reusable));
+            self.delete(group, &Vec::from_iter(these.map(|it| it.instance)), parks).await?;
+        }
+        Ok(())
     }
 }

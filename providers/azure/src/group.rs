@@ -30,8 +30,15 @@ pub fn convert(
     warnings.extend(set_up_warnings(set, sizes.as_deref().unwrap_or_default()));
     if fleet.instances.iter().any(|it| it.state == InstanceState::Stopped) {
         warnings.push(
-            "It has stopped or deallocated VMs, which count towards its size and are never started: \
-             start or delete them, and on AKS set the pool's scale-down mode to Delete."
+            "It has stopped or evicted VMs, which count towards its size until they are removed as \
+             unready nodes: start them, or delete them."
+                .into(),
+        );
+    }
+    if fleet.has_outdated_parked {
+        warnings.push(
+            "It has deallocated VMs on an older model, which are never started: update or delete \
+             them."
                 .into(),
         );
     }
@@ -60,6 +67,7 @@ pub fn convert(
             drained_by: is_aks_pool(set).then_some("AKS"),
             upgraded_by: is_aks_pool(set).then_some("AKS"),
             is_spot: set.is_spot(),
+            parked: fleet.parked,
             ..Default::default()
         },
         takes_zone: false,

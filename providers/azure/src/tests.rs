@@ -4,6 +4,7 @@ mod conformance;
 mod examination;
 mod identity;
 mod launches;
+mod parking;
 mod prices;
 mod protection;
 mod sets;

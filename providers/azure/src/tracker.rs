@@ -4,16 +4,18 @@
 //! and it may drop back without a trace when VMs cannot be allocated.
 
 mod deletion;
+mod parking;
 mod vm_list;
 mod writes;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
-use windlass_model::{CloudError, CloudErrorKind, Instance, InstanceState, LaunchFailure};
+use windlass_model::{CloudError, CloudErrorKind, Instance, InstanceState, LaunchFailure, Parked};
 
 use self::{
+    parking::Parking,
     vm_list::{Change, VmList},
     writes::{Ending, Write},
 };
@@ -36,6 +38,8 @@ pub struct Fleet {
     pub desired: u32,
     pub instances: Vec<Instance>,
     pub launch_failure: Option<LaunchFailure>,
+    pub parked: Parked,
+    pub has_outdated_parked: bool,
 }
 
 /// When an earlier list of VMs will do, if the set has not changed since.
@@ -57,6 +61,7 @@ pub struct Tracker {
     unanswered: Option<Unanswered>,
     /// By the VM's name.
     deletions: Vec<(String, Write)>,
+    parking: Parking,
 }
 
 /// The latest read, which the next write builds on.
@@ -111,8 +116,9 @@ impl Tracker {
         let is_current = self.last_write.is_none_or(|written| written < asked);
         if is_current {
             self.follow_growth(api, set).await;
+            self.follow_parking(api, set).await;
         }
-        let at_rest = is_at_rest(set, capacity, self.list.vms());
+        let at_rest = is_at_rest(set, capacity, self.list.vms()) && !self.parking.is_in_motion();
         let max_age = if at_rest { reuse.at_rest } else { reuse.in_motion };
         if let Err(error) = self.list.renew(api, set, max_age, deadline).await
             && !(error.kind == CloudErrorKind::Throttled && self.old_list_will_do(set, capacity))
@@ -120,6 +126,7 @@ impl Tracker {
             return Err(error);
         }
         self.deletions.retain(|(name, _)| self.list.vms().iter().any(|vm| vm.name == *name));
+        self.forget_parking();
         if is_current && !set.is_busy() && self.list.shows(Change::Known) {
             self.follow_deletions(api, set).await;
         }
@@ -149,6 +156,7 @@ impl Tracker {
     /// Not if it would give a wrong desired size, from which a grow would launch too many.
     fn old_list_will_do(&mut self, set: &ScaleSet, capacity: u32) -> bool {
         let instances = self.instances(set);
+        let capacity = capacity.saturating_sub(self.parked(set).len() as u32);
         let live = instances.iter().filter(|it| it.state != InstanceState::Deleting).count();
         let have_left = live > capacity as usize && !self.list.shows(Change::Known);
         if have_left && self.list.shows(Change::Unknown) {
@@ -180,19 +188,26 @@ impl Tracker {
 
     fn instances(&self, set: &ScaleSet) -> Vec<Instance> {
         // The list of a set that is shrinking can hold entries without an id.
-        let vms = self.list.vms().iter().filter(|vm| !vm.id.is_empty());
+        let parked = HashSet::<_>::from_iter(self.parked(set).into_iter().map(|vm| &vm.name));
+        let vms =
+            self.list.vms().iter().filter(|vm| !vm.id.is_empty() && !parked.contains(&vm.name));
         let mut instances: Vec<_> =
             vms.map(|vm| group::instance(set, vm, self.behaviour.fast_delete)).collect();
         for instance in &mut instances {
             if self.deletions.iter().any(|(vm, _)| *vm == *instance.id) {
                 instance.state = InstanceState::Deleting;
+            } else if let Some(state) = self.parking.state_of(&instance.id)
+                && !matches!(instance.state, InstanceState::Deleting | InstanceState::Failed(_))
+            {
+                instance.state = state;
             }
         }
         instances
     }
 
     fn fleet(&mut self, set: &ScaleSet, capacity: u32) -> Fleet {
-        let instances = self.instances(set);
+        let (instances, parked) = (self.instances(set), self.pool(set));
+        let capacity = capacity.saturating_sub(parked.provider_ids.len() as u32);
         let leaving = instances.iter().filter(|it| it.state == InstanceState::Deleting).count();
         let live = (instances.len() - leaving) as u32;
         // Capacity above the live VMs is first put down to those that are leaving.
@@ -214,7 +229,9 @@ impl Tracker {
                 launch_failure = Some(failure.clone());
             }
         }
-        Fleet { desired, instances, launch_failure }
+        let has_outdated_parked =
+            self.parked(set).iter().any(|vm| group::instance(set, vm, true).outdated);
+        Fleet { desired, instances, launch_failure, parked, has_outdated_parked }
     }
 
     pub async fn grow(&mut self, api: &Api, set: &str, to: u32) -> Result<(), CloudError> {
@@ -242,6 +259,7 @@ impl Tracker {
     pub async fn withdraw(&mut self, api: &Arc<Api>, to: u32) -> Result<(), CloudError> {
         let last = self.last.as_ref().ok_or_else(overtaken)?;
         let set = last.set.clone();
+        let to = to + self.parked(&set).len() as u32;
         if to < last.capacity {
             if set.is_busy() {
                 return Err(overtaken());

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use windlass_cloud::{Cloud, Depth, Drained, Examination, Listing, Quote, Replacement};
+use windlass_cloud::{
+    Cloud, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Quote, Replacement,
+};
 use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState};
 use windlass_provider::{check_grow, check_withdrawal};
 
@@ -103,6 +105,19 @@ impl Cloud for GceCloud {
         self.prices.quote(&self.api, groups.iter().filter_map(purchase).collect()).await
     }
 
+    /// Only the instances of a standby pool are there at once.
+    async fn launch(
+        &self,
+        group: &Group,
+        request: &LaunchRequest,
+    ) -> Result<Option<Launched>, CloudError> {
+        if group.lifecycle.parked.usable == 0 {
+            return Ok(None);
+        }
+        let it = reference(group)?;
+        self.reader.pool(&it).wake(&self.api, (group, &it), request.count).await
+    }
+
     /// Creates instances by name. A resize that crossed somebody else's could lower the size.
     async fn grow(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_grow(group, to)?;
@@ -160,7 +175,18 @@ impl Cloud for GceCloud {
     }
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
-        self.delete(group, &Vec::from_iter(nodes.iter().map(|it| it.instance))).await
+        let parks = |it: &&Drained| group.options.parks && it.is_reusable;
+        let parked = Vec::from_iter(nodes.iter().filter(parks).map(|it| it.instance));
+        if !parked.is_empty() {
+            let it = reference(group)?;
+            self.api.stop_instances(&it, &names(&parked)).await?;
+            self.reader.note_deleted(&it, &parked);
+        }
+        self.delete(
+            group,
+            &Vec::from_iter(nodes.iter().filter(|it| !parks(it)).map(|it| it.instance)),
+        )
+        .await
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     discovery::Limits,
     launch_errors,
     resource::{GroupRef, TemplateRef, ZoneRef, last_segment},
+    standby::Pool,
 };
 
 const GKE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
@@ -20,7 +21,7 @@ pub fn convert(
     group: &GroupRef,
     limits: Limits,
     manager: &Manager,
-    instances: Vec<Instance>,
+    (instances, pool): (Vec<Instance>, Arc<Pool>),
     description: Description,
 ) -> Group {
     let Description { mut template, options, mut warnings, purchase } = description;
@@ -46,7 +47,6 @@ pub fn convert(
         desired: manager.target_size,
         instances,
         template,
-        options,
         // Otherwise GCE lists an instance from the moment it is wanted, and with its own errors.
         launch_failure: bulk_failure(manager).filter(|_| live < manager.target_size as usize),
         launching: false,
@@ -54,8 +54,10 @@ pub fn convert(
             drained_by: gke,
             upgraded_by: gke,
             is_spot: purchase.is_some_and(|it| it.market == crate::rates::Market::Spot),
+            parked: pool.parked(options.parks),
             ..Default::default()
         },
+        options,
         takes_zone: false,
         launches_suspended: false,
         // The target size is never set: instances are created and deleted by name.
@@ -112,29 +114,28 @@ fn bulk_failure(manager: &Manager) -> Option<LaunchFailure> {
     Some(LaunchFailure { at: bulk.last_progress_check.timestamp.unwrap_or_default(), error })
 }
 
-/// `None` for an instance of the standby pool, which does not count towards the target size.
-pub fn instance(place: &ZoneRef, manager: &Manager, it: &ManagedInstance) -> Option<Instance> {
-    if ["STOPPED", "SUSPENDED"].contains(&it.target_status.as_str()) {
-        return None;
-    }
+pub fn instance(place: &ZoneRef, manager: &Manager, it: &ManagedInstance) -> Instance {
     let name = if it.name.is_empty() { last_segment(&it.instance) } else { &it.name };
     let state = match (it.current_action.as_str(), it.instance_status.as_str()) {
         ("DELETING" | "ABANDONING", _) => InstanceState::Deleting,
         // Once the machine runs, the errors of an earlier attempt no longer matter.
-        ("CREATING" | "CREATING_WITHOUT_RETRIES" | "RECREATING", status) => {
+        (
+            "CREATING" | "CREATING_WITHOUT_RETRIES" | "RECREATING" | "STARTING" | "RESUMING",
+            status,
+        ) => {
             let of_all = || bulk_failure(manager).filter(|_| status.is_empty()).map(|it| it.error);
             let error = launch_errors::summarise(&it.last_attempt.errors.errors).or_else(of_all);
             let error = error.filter(|_| status != "RUNNING");
             error.map_or(InstanceState::Creating, InstanceState::Failed)
         }
-        ("STARTING" | "RESUMING", _) | (_, "PENDING") => InstanceState::Creating,
+        (_, "PENDING") => InstanceState::Creating,
         (_, "STOPPED" | "SUSPENDED" | "TERMINATED") => InstanceState::Stopped,
         _ => InstanceState::Running,
     };
     // `place` may have the project's number. Nodes have its id, as the answer does.
     let answered = ZoneRef::of_instance(&it.instance);
     let is_queued = it.instance.is_empty() && it.instance_status.is_empty();
-    Some(Instance {
+    Instance {
         // A name alone is unique only within its zone.
         id: place.provider_id(name),
         provider_id: (!is_queued).then(|| answered.as_ref().unwrap_or(place).provider_id(name)),
@@ -143,5 +144,5 @@ pub fn instance(place: &ZoneRef, manager: &Manager, it: &ManagedInstance) -> Opt
         protected: false,
         // A list can outlast a change of the group, so each read works this out anew.
         outdated: false,
-    })
+    }
 }

@@ -14,6 +14,7 @@ use crate::{
     api::{Api, wire::Manager},
     group,
     resource::{GroupRef, TemplateRef},
+    standby::{Pool, Standby},
 };
 
 /// An instance, with its [`group::settled_template`].
@@ -22,20 +23,26 @@ type Member = (Instance, Option<TemplateRef>);
 pub struct Instances {
     /// As last read, and since when it has been so.
     manager: Mutex<(Manager, Instant)>,
-    list: tokio::sync::Mutex<BackgroundList<Vec<Member>>>,
+    list: tokio::sync::Mutex<BackgroundList<(Vec<Member>, Vec<Standby>)>>,
+    pool: Mutex<Arc<Pool>>,
     /// Our deletions that the latest list may not show, each with its time.
     deleted: Mutex<Vec<(Sym, Instant)>>,
 }
 
 impl Instances {
     pub fn new(manager: &Manager) -> Self {
-        let (list, deleted) = Default::default();
-        Self { manager: Mutex::new((manager.clone(), Instant::now())), list, deleted }
+        let (list, pool, deleted) = Default::default();
+        Self { manager: Mutex::new((manager.clone(), Instant::now())), list, pool, deleted }
     }
 
     /// What their names start with.
     pub fn base_name(&self) -> String {
         lock(&self.manager).0.base_instance_name.clone()
+    }
+
+    /// As last read.
+    pub fn pool(&self) -> Arc<Pool> {
+        lock(&self.pool).clone()
     }
 
     pub fn note_deleted(&self, instances: &[&Instance]) {
@@ -51,12 +58,14 @@ impl Instances {
         manager: &Manager,
         max_age: Duration,
         deadline: Instant,
-    ) -> Result<Vec<Instance>, CloudError> {
+    ) -> Result<(Vec<Instance>, Arc<Pool>), CloudError> {
         let changed = self.note(manager);
         let mut list = self.list.lock().await;
-        if manager.target_size == 0 && manager.status.is_stable {
-            *list = BackgroundList::default();
-            return Ok(Vec::new());
+        let sizes =
+            [manager.target_size, manager.target_stopped_size, manager.target_suspended_size];
+        if sizes == [0; 3] && manager.status.is_stable {
+            (*list, *lock(&self.pool)) = Default::default();
+            return Ok(Default::default());
         }
         let fetch = || fetch(api.clone(), group.clone(), manager.clone());
         if let Err(error) = list.renew(changed, max_age, deadline, |_| Ok(fetch())).await
@@ -71,12 +80,15 @@ impl Instances {
             ..instance.clone()
         };
         let mut instances: Vec<_> =
-            list.latest.iter().flat_map(|it| &it.items).map(judge).collect();
+            list.latest.iter().flat_map(|it| &it.items.0).map(judge).collect();
         for instance in instances.iter_mut().filter(|it| deleted.iter().any(|gone| gone.0 == it.id))
         {
             instance.state = InstanceState::Deleting;
         }
-        Ok(instances)
+        let members = list.latest.iter().flat_map(|it| &it.items.1).cloned().collect();
+        let pool = Arc::new(Pool { manager: manager.clone(), members });
+        *lock(&self.pool) = pool.clone();
+        Ok((instances, pool))
     }
 
     /// Tells when it was first seen as it is.
@@ -93,9 +105,14 @@ async fn fetch(
     api: Arc<Api>,
     group: GroupRef,
     manager: Manager,
-) -> Result<Vec<Member>, CloudError> {
-    let listed = api.instances(&group).await?;
-    let member =
-        |it| Some((group::instance(&group.place, &manager, it)?, group::settled_template(it)));
-    Ok(listed.iter().filter_map(member).collect())
+) -> Result<(Vec<Member>, Vec<Standby>), CloudError> {
+    let (mut members, mut pool) = (Vec::new(), Vec::new());
+    for it in api.instances(&group).await? {
+        let instance = group::instance(&group.place, &manager, &it);
+        match Standby::of(&instance, &it) {
+            Some(standby) => pool.push(standby),
+            None => members.push((instance, group::settled_template(&it))),
+        }
+    }
+    Ok((members, pool))
 }

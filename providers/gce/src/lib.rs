@@ -24,6 +24,7 @@ mod rates;
 mod reader;
 mod related_types;
 mod resource;
+mod standby;
 mod template;
 #[cfg(test)]
 mod tests;

@@ -90,6 +90,10 @@ impl Reader {
         }
     }
 
+    pub fn pool(&self, group: &GroupRef) -> Arc<crate::standby::Pool> {
+        lock(&self.seen).get(group).map(|it| it.pool()).unwrap_or_default()
+    }
+
     pub fn note_deleted(&self, group: &GroupRef, instances: &[&Instance]) {
         if let Some(seen) = lock(&self.seen).get(group) {
             seen.note_deleted(instances);

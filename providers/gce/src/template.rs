@@ -38,5 +38,6 @@ pub fn build(
         capacity,
         estimate,
         resource_tag_prefix: Some("extended_resources=".into()),
+        ..DeclaredTemplate::default()
     }
 }

@@ -8,6 +8,7 @@ mod instances;
 mod permissions;
 mod prices;
 mod slow_lists;
+mod standby;
 mod templates;
 mod writes;
 

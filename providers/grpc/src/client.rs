@@ -178,7 +178,7 @@ impl Cloud for ExternalCloud {
     }
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
-        let described = nodes.iter().map(|Drained { instance, node }| {
+        let described = nodes.iter().map(|Drained { instance, node, .. }| {
             let node = pb::Node {
                 provider_id: wire_id(instance).to_string(),
                 name: node.name.to_string(),

@@ -98,13 +98,14 @@ fn regions(
             ));
         }
         let (place, own) = (format!("providers.{name}"), own.unwrap_or_default());
-        let port = own
-            .port
-            .ok_or_else(|| format!("{place}.port is missing: give a port from 1 to 65535"))?;
-        let address = Address { host: own.host.clone().or(Some("127.0.0.1".to_owned())), port };
+        let address = address(&place, &own)?;
         if let Some(RegionConfig { name, .. }) = regions.iter().find(|it| it.address == address) {
+            let (key, value) = match &address {
+                Address::Tcp { port, .. } => ("port", port.to_string()),
+                Address::Unix(_) => ("host", address.to_string()),
+            };
             return Err(format!(
-                "{place}.port is {port}, as is providers.{name}.port: give each its own"
+                "{place}.{key} is {value}, as is providers.{name}.{key}: give each its own"
             ));
         }
         let switch = |of: fn(&Provider) -> Option<bool>| of(&own).or(of(defaults)).unwrap_or(false);
@@ -126,6 +127,16 @@ fn regions(
         return Err("providers is missing or empty: list at least one region with its port".into());
     }
     Ok(regions)
+}
+
+fn address(place: &str, provider: &Provider) -> Result<Address, String> {
+    match (provider.host.as_deref().unwrap_or("127.0.0.1"), provider.port) {
+        (socket, _) if socket.starts_with("unix:") => {
+            socket.parse().map_err(|why| format!("{place}.host: {why}"))
+        }
+        (host, Some(port)) => Ok(Address::Tcp { host: Some(host.into()), port }),
+        (_, None) => Err(format!("{place}.port is missing: give a port from 1 to 65535")),
+    }
 }
 
 fn discovery(place: &str, provider: &Provider) -> Result<Option<Vec<String>>, String> {

@@ -80,7 +80,7 @@ impl Router {
     /// Serves until `stop` ends. With an identity, the gRPC side takes only mutual TLS.
     pub async fn serve(
         self,
-        grpc: TcpListener,
+        grpc: impl Into<windlass_listen::Listener>,
         http: TcpListener,
         identity: Option<Identity>,
         stop: impl Future<Output = ()>,

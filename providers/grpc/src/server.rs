@@ -9,7 +9,6 @@ mod writes;
 
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
 use tonic::{Request, Status};
 use windlass_cloud::{Cloud, PriceFile};
 use windlass_model::{Group, Protections, Sym};
@@ -68,7 +67,7 @@ impl Provider {
     /// Serves until `stop` ends. With an identity, it takes only mutual TLS.
     pub async fn serve(
         self,
-        listener: TcpListener,
+        listener: impl Into<windlass_listen::Listener>,
         identity: Option<Identity>,
         stop: impl Future<Output = ()>,
     ) {

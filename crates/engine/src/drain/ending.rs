@@ -90,7 +90,9 @@ async fn end_together(
         batch = still_empty(context, spared_by(&group, batch)).await;
         let nodes: Vec<_> = (batch.iter())
             .filter_map(|it| {
-                Some(Drained { instance: it.instance(&group)?, node: &it.removal.node })
+                let (instance, node) = (it.instance(&group)?, &it.removal.node);
+                let is_sound = it.removal.cause.is_none() && node.conditions.ready;
+                Some(Drained { instance, node, is_reusable: is_sound && !instance.outdated })
             })
             .collect();
         if nodes.is_empty() {
@@ -145,7 +147,7 @@ fn check_group(
     if ending == Ending::Shrink && group.desired <= group.min + going_too {
         Err(UnremovableReason::AtMinimum(group.min))
     } else if instance.protected {
-        Err(UnremovableReason::Protected)
+        Err(UnremovableReason::protected_in(group))
     } else if group.is_surging() {
         Err(UnremovableReason::Surge)
     } else if let Some(zone) =

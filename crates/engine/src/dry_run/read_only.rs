@@ -31,6 +31,10 @@ impl Cloud for ReadOnly<dyn Cloud> {
         self.0.list_groups().await
     }
 
+    async fn changed(&self) {
+        self.0.changed().await
+    }
+
     async fn read_groups(&self, ids: &[GroupId]) -> Result<Listing, CloudError> {
         self.0.read_groups(ids).await
     }

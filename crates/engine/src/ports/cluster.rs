@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 use windlass_model::{
-    Buffer, BufferStatus, CapacityQuota, Change, Condition, Job, Node, NodeMarks, ObjectKey, Pdb,
-    Pod, ProvisioningRequest, QuotaStatus, Sym,
+    Buffer, BufferStatus, CapacityQuota, Change, ClusterError, Condition, Job, Node, NodeMarks,
+    ObjectKey, Pdb, Pod, ProvisioningRequest, QuotaStatus, Sym,
 };
 use windlass_plan::SurgeObstacle;
 
@@ -117,20 +117,6 @@ pub struct Replicas {
     pub ready: u32,
     /// `minReadySeconds`.
     pub min_ready: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ClusterError {
-    /// RBAC does not allow a call that is only an aid.
-    #[error("{0}")]
-    Denied(String),
-    #[error("not found")]
-    NotFound,
-    /// The eviction API's 429, with its message.
-    #[error("{0}")]
-    EvictionRefused(String),
-    #[error("{0}")]
-    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -124,7 +124,7 @@ impl Cloud for Region {
     }
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
-        for Drained { instance, node } in nodes {
+        for Drained { instance, node, .. } in nodes {
             let what = format!("remove {} from {}", node.name, group.id);
             self.write(what, |it| end(it, instance)).await?;
         }

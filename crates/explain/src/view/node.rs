@@ -83,7 +83,9 @@ impl NodeState {
             }
             NodeVerdict::Stays(UnremovableReason::Starting(_)) => Self::Starting,
             NodeVerdict::Stays(_) if !report.node.conditions.ready => Self::Unready,
-            NodeVerdict::Stays(UnremovableReason::Unmanaged) => Self::Unmanaged,
+            NodeVerdict::Stays(UnremovableReason::Unmanaged | UnremovableReason::Parked) => {
+                Self::Unmanaged
+            }
             NodeVerdict::Stays(keep) if scale_down::is_blocking(keep) => Self::Held,
             NodeVerdict::Stays(_) => Self::Needed,
         }

@@ -112,6 +112,8 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::Protected => ("protected", "Protected from scale-in"),
         UnremovableReason::Starting(_) => ("starting", "Still starting"),
         UnremovableReason::Unready(_) => ("unready", "Unready"),
+        UnremovableReason::GroupHeld(_) => ("group_held", "Its group cannot shrink"),
+        UnremovableReason::Parked => ("parked", "Parked"),
         UnremovableReason::Suspended => ("suspended", "Suspended"),
         UnremovableReason::UnreadyKept => ("unready_kept", "Unready and kept"),
         UnremovableReason::Surge => ("surge", "Group being replaced"),

@@ -101,6 +101,7 @@ pub(super) fn is_blocking(keep: &UnremovableReason) -> bool {
         UnremovableReason::Annotated
             | UnremovableReason::DoNotDisrupt
             | UnremovableReason::Protected
+            | UnremovableReason::GroupHeld(_)
             | UnremovableReason::Blocked { .. }
             | UnremovableReason::NoRoom { .. }
             | UnremovableReason::NoMargin(_)

@@ -19,8 +19,6 @@ pub(crate) static UNAVAILABLE: Section = Section {
         /// Proactive scale-up.
         "enable-proactive-scaleup": SWITCH,
         "pod-injection-limit": ANY_INTEGER;
-        /// The Cluster API provider.
-        "clusterapi-cloud-config-authoritative": SWITCH;
         /// `/snapshotz`. Use `windlass snapshot`.
         "debugging-snapshot-enabled": SWITCH;
         /// Log files. Logs go to standard error.

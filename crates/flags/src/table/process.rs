@@ -6,13 +6,18 @@ pub(super) static CLOUD: Section = Section {
     title: "Cloud and node groups",
     inert: None,
     flags: rows! {
-        /// Where the machines are: `aws`, `azure`, `gce` or `externalgrpc`.
+        /// Where the machines are: `aws`, `azure`, `clusterapi`, `gce` or `externalgrpc`.
         "cloud-provider": PROVIDER = "gce" => cloud.provider;
         /// The provider's configuration. On AWS it overrides service endpoints; on GCE it is
-        /// `gce.conf`, and on Azure `azure.json`; for `externalgrpc` it names the server.
+        /// `gce.conf`, and on Azure `azure.json`; for `clusterapi` it is the management cluster's
+        /// kubeconfig, and for `externalgrpc` it names the server.
         "cloud-config": FILE => cloud.config;
+        /// Without `--cloud-config`, Cluster API's management cluster is the one that windlass runs
+        /// in, and not that of `--kubeconfig`.
+        "clusterapi-cloud-config-authoritative": SWITCH = "false" => cloud.config_is_authoritative;
         /// Manages the groups that match: `asg:tag=KEY,KEY=VALUE` on AWS, within their own size
-        /// limits, `mig:namePrefix=PREFIX,min=N,max=N` on GCE, and `label:KEY=VALUE` on Azure.
+        /// limits, `mig:namePrefix=PREFIX,min=N,max=N` on GCE, `label:KEY=VALUE` on Azure, and
+        /// `clusterapi:namespace=N,clusterName=C,LABEL=VALUE` for Cluster API.
         "node-group-auto-discovery": SPECS => cloud.discovery;
         /// Manages this group within these limits, even if discovery finds it too.
         "nodes": GROUPS => cloud.groups;

@@ -8,15 +8,12 @@ use std::{
 use http::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
+use windlass_apiserver::{Api, ApiError, Outage};
 use windlass_model::{Buffer, BufferReference, BufferSource, Pod, Quota, Sym};
 use windlass_objects::{pod_from_template, pod_selector, quota};
 
 use super::BufferAccess;
-use crate::{
-    api::{Api, ApiError},
-    paths::{member, namespaced, pod_template},
-    retry::Outage,
-};
+use crate::paths::{member, namespaced, pod_template};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Webhooks and LimitRanges change too, if seldom.

@@ -7,11 +7,12 @@ use std::sync::{
 
 use futures::future::join_all;
 use http::Method;
+use windlass_apiserver::ApiError;
 use windlass_engine::{ClusterError, MarkEdit};
 use windlass_model::{Kind, Node, NodeMarks, OrderedMap, Pod, Sym, Taint, names};
 
 use super::{KubeCluster, missing_or_failed};
-use crate::{api::ApiError, paths};
+use crate::paths;
 
 /// The nodes that may have a steering taint of this process.
 pub(super) type SteeredNodes = Mutex<OrderedMap<Sym, Node>>;

@@ -11,14 +11,11 @@ use tokio::{
     sync::{oneshot, watch},
     time::{sleep, sleep_until, timeout_at},
 };
+use windlass_apiserver::{Api, ApiError, Outage};
 use windlass_model::Timestamp;
 
 use super::{LeaseConfig, Role, Tenure};
-use crate::{
-    api::{Api, ApiError},
-    paths,
-    retry::Outage,
-};
+use crate::paths;
 
 pub const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 

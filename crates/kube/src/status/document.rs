@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_saphyr::DoubleQuoted;
+use windlass_apiserver::truncated;
 use windlass_engine::{GroupStatus, NodeCounts, Status};
 use windlass_model::Timestamp;
-
-use crate::text::truncated;
 
 const ERROR_MESSAGE_BYTES: usize = 500;
 

@@ -3,10 +3,11 @@
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use tokio::time::Instant;
+use windlass_apiserver::ApiError;
 use windlass_model::Kind;
 use windlass_provider::lock;
 
-use crate::{api::ApiError, paths};
+use crate::paths;
 
 #[derive(Default)]
 pub struct Health(Mutex<State>);

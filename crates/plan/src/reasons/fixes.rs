@@ -212,6 +212,8 @@ impl UnremovableReason {
             Self::Busy { .. }
             | Self::Starting(_)
             | Self::Suspended
+            | Self::Parked
+            | Self::GroupHeld(_)
             | Self::Surge
             | Self::ZonalShift(_)
             | Self::Replacing

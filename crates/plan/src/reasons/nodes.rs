@@ -31,6 +31,11 @@ pub enum UnremovableReason {
     DoNotDisrupt,
     #[display("its instance is protected from scale-in")]
     Protected,
+    /// The provider cannot take this one instance out of its group for now, for this reason.
+    #[display("{_0}")]
+    GroupHeld(Sym),
+    #[display("its machine is parked")]
+    Parked,
     #[display("it is still starting, and waits for {_0}")]
     Starting(StartupWait),
     /// For how long, if its Ready condition says.
@@ -121,6 +126,11 @@ pub enum StartupWait {
 }
 
 impl UnremovableReason {
+    /// For a protected instance of this group.
+    pub fn protected_in(group: &windlass_model::Group) -> Self {
+        group.lifecycle.hold.clone().map_or(Self::Protected, Self::GroupHeld)
+    }
+
     /// Whether this keeps a node that might otherwise go, and is for an operator to lift.
     pub fn blocks_a_saving(&self) -> bool {
         self.is_lack_of_room()
@@ -129,6 +139,7 @@ impl UnremovableReason {
                 Self::Annotated
                     | Self::DoNotDisrupt
                     | Self::Protected
+                    | Self::GroupHeld(_)
                     | Self::UnreadyKept
                     | Self::AtMinimum(_)
                     | Self::ClusterFloor(_)

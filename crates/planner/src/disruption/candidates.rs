@@ -338,7 +338,7 @@ fn exemption(
         (Some(halt), _) => UnremovableReason::Halted(halt),
         _ if ban == Some(names::DO_NOT_DISRUPT) => UnremovableReason::DoNotDisrupt,
         _ if ban.is_some() => UnremovableReason::Annotated,
-        _ if instance.protected => UnremovableReason::Protected,
+        _ if instance.protected => UnremovableReason::protected_in(group.group),
         _ if group.surging => UnremovableReason::Surge,
         _ if let Some(zone) = shifted.find(|it| Some(*it) == facts.zone()) => {
             UnremovableReason::ZonalShift(zone.clone())

@@ -38,6 +38,8 @@ pub(super) fn check(
     let repairs = under_way.repairs.iter().filter(|(id, _)| *id == group.group.id).count() as u32;
     if !pass.settings.lifecycle.repair {
         Err(LifecycleWait::Off("--repair-nodes"))
+    } else if let Some(other) = group.group.lifecycle.repaired_by {
+        Err(LifecycleWait::LeftTo(other))
     } else if let Some(brake) = &trouble.brake {
         Err(LifecycleWait::Braked(brake.clone()))
     } else if let Some(left) = left {

@@ -226,6 +226,9 @@ impl Survey<'_> {
                 if facts.state.is_leaving() || removing.contains(&facts.node.name) {
                     return NodeVerdict::Leaving;
                 }
+                if facts.state == NodeState::Parked {
+                    return NodeVerdict::Stays(UnremovableReason::Parked);
+                }
                 let hold =
                     under_way.hold(&facts.node.name).filter(|_| facts.state == NodeState::Ready);
                 let stays = hold.or(stays).map(NodeVerdict::Stays);

@@ -79,6 +79,8 @@ fn still_has_its_instance(
     let groups = &pass.inventory.groups;
     match facts.member {
         _ if facts.state == NodeState::Gone => false,
+        // It must take pods as soon as it is started again.
+        _ if facts.state == NodeState::Parked => true,
         Some((group, _)) => groups[group].current && Some(groups[group].known.read_at) > after,
         None => {
             let tainted = facts.node.marks.tainted_at(names::DELETION_TAINT);

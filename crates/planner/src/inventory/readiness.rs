@@ -3,12 +3,14 @@
 use windlass_model::{Node, Taint, names};
 use windlass_plan::{NodeCounts, NodeSettings};
 
-const UNREADY_TAINTS: [&str; 3] = [
+const UNREADY_TAINTS: [&str; 4] = [
     names::NOT_READY_TAINT,
+    // Cluster API lifts it once the Machine's labels are on the Node.
+    "node.cluster.x-k8s.io/uninitialized",
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/network-unavailable",
 ];
-const CONDITION_TAINTS: [&str; 10] = [
+const CONDITION_TAINTS: [&str; 11] = [
     names::DELETION_TAINT,
     names::CANDIDATE_TAINT,
     names::UNSCHEDULABLE_TAINT,
@@ -19,6 +21,7 @@ const CONDITION_TAINTS: [&str; 10] = [
     SHUTDOWN_TAINT,
     "cloud.google.com/impending-node-termination",
     "NodeWithImpairedVolumes",
+    "node.cluster.x-k8s.io/outdated-revision",
 ];
 /// The cloud controller manager puts this on the Node of a stopped machine.
 pub(super) const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -33,6 +36,8 @@ pub(crate) enum NodeState {
     Starting,
     Unready,
     Suspended,
+    /// Its machine is switched off, and kept outside its group's size for a later scale-up.
+    Parked,
     /// Being removed, and may yet be returned to service.
     Draining,
     /// About to be lost, though its instance is in service yet. We may be draining it.
@@ -44,6 +49,11 @@ pub(crate) enum NodeState {
 impl NodeState {
     pub fn is_leaving(self) -> bool {
         matches!(self, Self::Draining | Self::Doomed | Self::Gone)
+    }
+
+    /// Whether a machine runs for it, or counts as running.
+    pub fn is_present(self) -> bool {
+        !matches!(self, Self::Gone | Self::Parked)
     }
 }
 
@@ -117,7 +127,7 @@ pub(super) fn count(counts: &mut NodeCounts, state: NodeState, lacks_gpus: bool,
         NodeState::Ready => &mut counts.ready,
         NodeState::Starting => &mut counts.starting,
         NodeState::Unready => &mut counts.unready,
-        NodeState::Suspended => &mut counts.suspended,
+        NodeState::Suspended | NodeState::Parked => &mut counts.suspended,
         NodeState::Draining | NodeState::Doomed | NodeState::Gone => &mut counts.deleting,
     } += 1;
     let waiting = matches!(state, NodeState::Starting | NodeState::Unready);

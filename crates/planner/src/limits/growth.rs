@@ -21,6 +21,8 @@ pub(crate) struct GrowthLimits {
     taken: u32,
     /// The limit on one pass is lifted, for a purchase that cannot be made in parts.
     is_unpaced: bool,
+    /// A group, and the size at which the present round leaves it.
+    pub cap: Option<(usize, u32)>,
 }
 
 #[derive(Clone, Default)]
@@ -67,6 +69,7 @@ impl GrowthLimits {
             quotas: QuotaRoom::new(pass),
             taken: 0,
             is_unpaced: false,
+            cap: None,
         }
     }
 
@@ -86,7 +89,7 @@ impl GrowthLimits {
         }
         let definition = pass.inventory.groups[group].group;
         let headroom = definition.max.saturating_sub(self.size(group));
-        if headroom == 0 {
+        if headroom == 0 || self.cap == Some((group, self.size(group))) {
             return Some(Obstacle::AtMaximum(definition.max));
         }
         let whole = definition.options.zero_or_max;

@@ -27,7 +27,7 @@ fn quotas<'a>(pass: &Pass<'a>) -> impl Iterator<Item = &'a Arc<CapacityQuota>> {
 fn counts(quota: &CapacityQuota, facts: &NodeFacts) -> bool {
     let labels = &facts.node.labels;
     quota.fault.is_none()
-        && facts.state != NodeState::Gone
+        && facts.state.is_present()
         && labels.get_str("type").is_none_or(|it| it != "virtual-kubelet")
         && quota.selector.matches(labels)
 }

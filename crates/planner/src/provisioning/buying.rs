@@ -216,11 +216,19 @@ impl Planning<'_, '_> {
             .filter(|(_, offer)| offer.failed == last_failed)
             .map(|(group, offer)| (group, offer.option.clone()))
             .unzip();
-        // The mix knows nothing of pods that must be together.
-        let winner = if chooser.mixes()
-            && self.least_offer.is_none()
-            && !self.has_a_leader(bids.values().flat_map(|it| &it.demands))
+        // Neither the mix nor a few parked machines suit pods that must be together.
+        let are_loose = |it: &Self| {
+            it.least_offer.is_none() && !it.has_a_leader(bids.values().flat_map(|it| &it.demands))
+        };
+        if let Some((group, size)) = self.parked_choice(&groups, &options, chooser)
+            && are_loose(self)
         {
+            self.growth_limits.cap = Some((group, size));
+            let nodes = self.purchase(&[group], &mut bids[&group]);
+            self.growth_limits.cap = None;
+            return Some(nodes);
+        }
+        let winner = if chooser.mixes() && are_loose(self) {
             let listed = chooser.shortlist(&options).into_iter();
             let listed: Vec<_> = listed.map(|at| (groups[at], &options[at])).collect();
             let mut demands: OrderedSet<_> =
@@ -235,10 +243,14 @@ impl Planning<'_, '_> {
             *groups.get(chooser.choose(&options)?)?
         };
         let groups = self.balanced_with(winner, last_failed, bids);
-        bids[&winner].offer = None;
+        Some(self.purchase(&groups, &mut bids[&winner]))
+    }
+
+    fn purchase(&mut self, groups: &[usize], bid: &mut Bid) -> Vec<NodeId> {
+        bid.offer = None;
         let effort = self.pass.settings.effort.for_buying();
-        let packing = self.pack(&groups, &bids[&winner].demands, effort, Purpose::Purchase);
-        Some(self.adopt(packing))
+        let packing = self.pack(groups, &bid.demands, effort, Purpose::Purchase);
+        self.adopt(packing)
     }
 
     fn renew_offers(&mut self, bids: &mut OrderedMap<usize, Bid>) {

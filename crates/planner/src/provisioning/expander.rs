@@ -118,6 +118,13 @@ impl ExpanderChain<'_> {
         self.narrow(self.links, options).choose(&mut self.random).copied()
     }
 
+    /// The indexes of the options that the operator's own rules put first: the priorities and the
+    /// gRPC expander, if the chain begins with them.
+    pub(crate) fn operators_choice(&mut self, options: &[ScaleUpOption]) -> Vec<usize> {
+        let is_own = |link: &&Expander| matches!(link, Expander::Priority | Expander::Grpc);
+        self.narrow(&self.links[..self.links.iter().take_while(is_own).count()], options)
+    }
+
     /// Whether it lacks an answer of the gRPC expander. It picks nothing from then on.
     pub(crate) fn awaits_advice(&self) -> bool {
         self.question.is_some()

@@ -291,12 +291,17 @@ impl Learning {
             capacity,
             allocatable,
             at_best,
-            attach_limits: self.hardware().map(|it| it.attach_limits.clone()).unwrap_or_default(),
+            attach_limits: self.attach_limits(definition).to_vec(),
             pools,
             without_nodes_since: self.lesson.as_ref().and_then(|it| it.unconfirmed_since),
             node_bound_pods: self.lesson.iter().flat_map(|it| it.node_bound_pods.clone()).collect(),
             defined: definition.clone(),
         })
+    }
+
+    fn attach_limits<'a>(&'a self, definition: &'a DeclaredTemplate) -> &'a [AttachLimit] {
+        let seen = self.hardware().map(|it| &it.attach_limits).filter(|it| !it.is_empty());
+        seen.unwrap_or(&definition.attach_limits)
     }
 
     /// Capacity and allocatable: estimates, under tags, under real nodes, under later edits. A node

@@ -7,7 +7,8 @@ use windlass_model::{Attribute, DeclaredTemplate, Device, Node, OrderedSet, Pool
 /// Bounds what a slip of the finger in a tag costs.
 const MOST_DECLARED: i64 = 1024;
 
-/// The pools that tags declare, as so many of a DeviceClass's extended resource.
+/// The pools that a group declares: so many of a DeviceClass's extended resource, or of a driver's
+/// GPUs.
 pub(super) fn declared(definition: &DeclaredTemplate) -> Vec<Arc<Pool>> {
     let resources = definition.estimate.others().iter().chain(definition.declared.others());
     let classes = resources.filter_map(|(name, count)| {
@@ -23,7 +24,18 @@ pub(super) fn declared(definition: &DeclaredTemplate) -> Vec<Arc<Pool>> {
             ..Pool::default()
         })
     };
-    windlass_model::OrderedMap::from_iter(classes).into_iter().map(pool).collect()
+    let of_classes = windlass_model::OrderedMap::from_iter(classes).into_iter().map(pool);
+    of_classes.chain(definition.dra_gpus.as_ref().map(gpus)).collect()
+}
+
+/// With the one attribute that Cluster Autoscaler gives them, which NVIDIA's class selects by.
+fn gpus((driver, count): &(Sym, u32)) -> Arc<Pool> {
+    let device = |at| {
+        let attributes = vec![("type".into(), Attribute::Text("gpu".into()))];
+        Arc::new(Device { name: format!("gpu-{at}").into(), attributes, ..Device::default() })
+    };
+    let devices = (0..MOST_DECLARED.min((*count).into())).map(device).collect();
+    Arc::new(Pool { driver: driver.clone(), name: "new".into(), devices, ..Pool::default() })
 }
 
 /// What a new node can be expected to have, given these nodes, the newest first. `fraction` is how

@@ -8,6 +8,7 @@ mod health;
 mod jobs;
 mod large;
 mod layers;
+mod parked;
 mod prices;
 mod removing;
 mod replacing;

@@ -152,7 +152,6 @@ fn template(field: &Field<'_>, shown: &Boot) -> Result<DeclaredTemplate> {
     Ok(DeclaredTemplate {
         machine: field.or("machine", "", Field::text)?.to_owned(),
         instance_types: field.each("instanceTypes", Field::name)?,
-        accelerators: Vec::new(),
         labels,
         assumed_labels: field.or("assumedLabels", assumed, Field::labels)?,
         taints: field.each("taints", taint)?,
@@ -160,7 +159,7 @@ fn template(field: &Field<'_>, shown: &Boot) -> Result<DeclaredTemplate> {
         capacity: resources("capacity", &estimate)?,
         estimate,
         declared,
-        resource_tag_prefix: None,
+        ..DeclaredTemplate::default()
     })
 }
 

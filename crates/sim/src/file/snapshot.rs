@@ -60,7 +60,8 @@ pub fn group_definition(group: &Group) -> Vec<String> {
     let size =
         [("min", json!(group.min)), ("max", json!(group.max)), ("size", json!(group.desired))];
     let template = match &group.template {
-        Ok(known) => template(known),
+        Ok(known) if has_a_size(known) => template(known),
+        Ok(_) => vec![("templateError", json!("only its nodes show the size of its machines"))],
         Err(reason) => vec![("templateError", json!(reason))],
     };
     // The first is the default.
@@ -83,14 +84,24 @@ pub fn group_definition(group: &Group) -> Vec<String> {
     lines
 }
 
+fn has_a_size(it: &DeclaredTemplate) -> bool {
+    it.estimate.cpu.max(it.declared.cpu) > 0 && it.estimate.memory.max(it.declared.memory) > 0
+}
+
 fn template(template: &DeclaredTemplate) -> Vec<(&'static str, Json)> {
+    // A scenario declares devices by their class, which drivers name after themselves.
+    let mut declared = template.declared.clone();
+    declared.overlay(template.dra_gpus.iter().map(|(driver, count)| {
+        let class = format!("{}{driver}", windlass_model::names::DEVICE_CLASS_PREFIX);
+        (Resource::named(&class), i64::from(*count))
+    }));
     // The reader fills in what is left out, so what the cloud does not know is written as zero.
     let all = |resources| quantities(resources, &[&template.capacity, &template.estimate], true);
     vec![
         ("instanceTypes", json!(template.instance_types)),
         ("capacity", all(&template.capacity)),
         ("allocatable", all(&template.estimate)),
-        ("declared", quantities(&template.declared, &[&template.declared], false)),
+        ("declared", quantities(&declared, &[&declared], false)),
         ("labels", json!(template.labels)),
         ("assumedLabels", json!(template.assumed_labels)),
         ("taints", json!(template.taints)),

@@ -25,6 +25,9 @@ struct Simulated {
 }
 
 impl Subject for Simulated {
+    // A scenario gives prices as the groups' own options.
+    const HAS_PRICES: bool = false;
+
     async fn start(groups: Vec<GroupSetup>) -> Self {
         // A case may start more than one cloud.
         thread_local!(static PAUSED: () = tokio::time::pause());

@@ -13,6 +13,9 @@
 {{- else if and .Values.cloudConfigPath (not (hasKey .Values.extraArgs "cloud-config")) }}
   {{- $arguments = append $arguments (print "--cloud-config=" .Values.cloudConfigPath) }}
 {{- end }}
+{{- if eq .Values.cloudProvider "clusterapi" }}
+  {{- $arguments = concat $arguments (include "windlass.clusterAPIArguments" . | fromYamlArray) }}
+{{- end }}
 {{- if or .Values.prices .Values.commitments }}
   {{- $arguments = append $arguments "--price-file=/etc/windlass/prices/prices.yaml" }}
 {{- end }}
@@ -40,6 +43,10 @@
 {{- if eq .Values.cloudProvider "gce" }}
 {{- range .Values.autoscalingGroupsnamePrefix }}
 - {{ printf "mig:namePrefix=%s,min=%d,max=%d" (tpl .name $) (int .minSize) (int .maxSize) | quote }}
+{{- end }}
+{{- else if eq .Values.cloudProvider "clusterapi" }}
+{{- with include "windlass.clusterAPIDiscovery" . }}
+- {{ quote . }}
 {{- end }}
 {{- else if and $cluster (eq .Values.cloudProvider "aws") }}
 - {{ print "asg:tag=" (tpl (join "," .Values.autoDiscovery.tags) .) | quote }}

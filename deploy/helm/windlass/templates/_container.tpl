@@ -82,6 +82,9 @@ ARM_CLIENT_SECRET: [ClientSecret, {{ quote .azureClientSecret }}]
 {{- if .Values.externalGrpc.tlsSecret }}
 - {name: windlass-tls, mountPath: /etc/windlass/tls, readOnly: true}
 {{- end }}
+{{- if .Values.clusterAPIKubeconfigSecret }}
+- {name: cluster-api-kubeconfig, mountPath: {{ trimSuffix "/value" .Values.clusterAPIWorkloadKubeconfigPath | quote }}, readOnly: true}
+{{- end }}
 {{- range $name, $secret := .Values.extraVolumeSecrets }}
 - {name: {{ quote $name }}, mountPath: {{ quote $secret.mountPath }}, readOnly: true}
 {{- end }}
@@ -94,6 +97,9 @@ ARM_CLIENT_SECRET: [ClientSecret, {{ quote .azureClientSecret }}]
 {{- end }}
 {{- if or .Values.prices .Values.commitments }}
 - {name: windlass-prices, configMap: {name: {{ print $own "-prices" | quote }}}}
+{{- end }}
+{{- with .Values.clusterAPIKubeconfigSecret }}
+- {name: cluster-api-kubeconfig, secret: {secretName: {{ quote . }}}}
 {{- end }}
 {{- with .Values.externalGrpc.tlsSecret }}
 - {name: windlass-tls, secret: {secretName: {{ quote . }}}}

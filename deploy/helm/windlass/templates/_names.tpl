@@ -15,7 +15,8 @@
 
 {{/* Holds the Lease, the status and the priorities. */}}
 {{- define "windlass.leaseNamespace" -}}
-{{ .Values.extraArgs.namespace | default .Release.Namespace }}
+{{- $isElsewhere := and (eq .Values.cloudProvider "clusterapi") (eq .Values.clusterAPIMode "kubeconfig-incluster") -}}
+{{ .Values.extraArgs.namespace | default ($isElsewhere | ternary (.Values.clusterAPIConfigMapsNamespace | default "kube-system") .Release.Namespace) }}
 {{- end }}
 
 {{- define "windlass.selector" -}}

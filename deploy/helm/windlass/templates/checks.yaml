@@ -11,11 +11,21 @@
   {{- end }}
 {{- else if .externalGrpc.address }}
   {{- fail "externalGrpc.address needs cloudProvider=externalgrpc" }}
-{{- else if not (or .router.enabled (regexMatch "--(nodes|node-group-auto-discovery)" $arguments)) }}
+{{- else if not (or .router.enabled (eq .cloudProvider "clusterapi") (regexMatch "--(nodes|node-group-auto-discovery)" $arguments)) }}
   {{- fail "no node groups: set autoDiscovery.clusterName or autoscalingGroups (on gce, autoscalingGroupsnamePrefix or autoscalingGroups)" }}
 {{- end }}
 {{- if and .externalGrpc.tlsSecret (not .externalGrpc.address) }}
   {{- fail "externalGrpc.tlsSecret needs externalGrpc.address" }}
+{{- end }}
+
+{{- if and (eq (toString .rbac.clusterScoped) "false") (include "windlass.runsInWorkloadCluster" $) }}
+  {{- fail "rbac.clusterScoped=false needs cloudProvider=clusterapi and a clusterAPIMode that reaches the workload cluster by a kubeconfig: windlass follows every namespace of that cluster" }}
+{{- end }}
+{{- if and .expanderPriorities (not (include "windlass.runsInWorkloadCluster" $)) }}
+  {{- fail "expanderPriorities would go into this cluster, and windlass reads them in the workload cluster: create the ConfigMap cluster-autoscaler-priority-expander there" }}
+{{- end }}
+{{- if and (eq .cloudProvider "clusterapi") .autoscalingGroups }}
+  {{- fail "cloudProvider=clusterapi reads limits from annotations: remove autoscalingGroups" }}
 {{- end }}
 
 {{- if and (or .router.enabled .awsRegions) (ne .cloudProvider "aws") }}

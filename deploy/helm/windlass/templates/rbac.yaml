@@ -1,5 +1,5 @@
 {{- include "windlass.refill" . }}
-{{- if .Values.rbac.create }}
+{{- if and .Values.rbac.create (include "windlass.runsInWorkloadCluster" .) }}
 {{- $flags := .Values.extraArgs }}
 {{- $lease := coalesce (get $flags "leader-elect-resource-name") (get $flags "lease-resource-name") "cluster-autoscaler" }}
 {{- $status := get $flags "status-config-map-name" | default "cluster-autoscaler-status" }}

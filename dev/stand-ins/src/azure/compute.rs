@@ -83,6 +83,26 @@ impl Azure {
         Ok(reply.header("azure-asyncoperation", link).header("retry-after", self.retry_after))
     }
 
+    /// With no `instanceIds`, this is for every VM of the set.
+    pub(super) fn switch_vms(
+        &mut self,
+        name: &str,
+        power: &'static str,
+        request: &Request,
+    ) -> Result<Reply, Refusal> {
+        let (set, body) = (self.find(name)?, request.json().unwrap_or_default());
+        let ids = body["instanceIds"].as_array().filter(|ids| !ids.is_empty());
+        let fails = power == "starting" && set.shortage.is_some();
+        let is_named = |id: &str| ids.is_none_or(|ids| ids.iter().any(|it| it == id));
+        for vm in set.vms.iter_mut().filter(|vm| is_named(&vm.instance_id) && !fails) {
+            (vm.provisioning_state, vm.power) = ("Updating", Some(power));
+        }
+        let link = self.begin(name, Work { fails, ..Work::default() }, request)?;
+        Ok(Reply::text(202, "")
+            .header("azure-asyncoperation", link)
+            .header("retry-after", self.retry_after))
+    }
+
     pub(super) fn delete_instances(
         &mut self,
         name: &str,

@@ -56,6 +56,15 @@ impl Azure {
             set.capacity -= operation.work.refund;
             set.provisioning_state = if operation.work.fails { "Failed" } else { "Succeeded" };
             set.vms.retain(|vm| vm.provisioning_state != "Deleting");
+            for vm in set.vms.iter_mut().filter(|vm| vm.provisioning_state == "Updating") {
+                match vm.power {
+                    Some("starting") => vm.start(),
+                    Some("deallocating") => {
+                        (vm.provisioning_state, vm.power) = ("Succeeded", Some("deallocated"))
+                    }
+                    _ => {}
+                }
+            }
             for vm in set.vms.iter_mut().filter(|vm| vm.provisioning_state == "Creating") {
                 match set.shortage {
                     None => vm.start(),

@@ -14,6 +14,8 @@ pub enum Route {
     ListScaleSets,
     Update(String),
     DeleteInstances(String),
+    Start(String),
+    Deallocate(String),
     ListUniformVms(String),
     ListFlexibleVms(String),
     /// By its scale set and its instance id.
@@ -63,6 +65,10 @@ impl Route {
             ("POST", "virtualmachinescalesets", [set, "delete"]) => {
                 Self::DeleteInstances(set.to_string())
             }
+            ("POST", "virtualmachinescalesets", [set, "start"]) => Self::Start(set.to_string()),
+            ("POST", "virtualmachinescalesets", [set, "deallocate"]) => {
+                Self::Deallocate(set.to_string())
+            }
             ("GET", "virtualmachinescalesets", [set, "virtualmachines"]) => {
                 Self::ListUniformVms(set.to_string())
             }
@@ -86,6 +92,8 @@ impl Route {
             Self::ListScaleSets => "VirtualMachineScaleSets_List",
             Self::Update(_) => "VirtualMachineScaleSets_Update",
             Self::DeleteInstances(_) => "VirtualMachineScaleSets_DeleteInstances",
+            Self::Start(_) => "VirtualMachineScaleSets_Start",
+            Self::Deallocate(_) => "VirtualMachineScaleSets_Deallocate",
             Self::ListUniformVms(_) => "VirtualMachineScaleSetVMs_List",
             Self::ListFlexibleVms(_) => "VirtualMachines_List",
             Self::GetVm(..) => "VirtualMachineScaleSetVMs_Get",
@@ -102,6 +110,8 @@ impl Route {
             Self::ListScaleSets => "Microsoft.Compute/virtualMachineScaleSets/read",
             Self::Update(_) => "Microsoft.Compute/virtualMachineScaleSets/write",
             Self::DeleteInstances(_) => "Microsoft.Compute/virtualMachineScaleSets/delete/action",
+            Self::Start(_) => "Microsoft.Compute/virtualMachineScaleSets/start/action",
+            Self::Deallocate(_) => "Microsoft.Compute/virtualMachineScaleSets/deallocate/action",
             Self::ListUniformVms(_) | Self::GetVm(..) => {
                 "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read"
             }
@@ -117,6 +127,8 @@ impl Route {
         match self {
             Self::Update(set)
             | Self::DeleteInstances(set)
+            | Self::Start(set)
+            | Self::Deallocate(set)
             | Self::ListUniformVms(set)
             | Self::GetVm(set, _)
             | Self::ListFlexibleVms(set) => Some(set),

@@ -98,6 +98,7 @@ fn check_form(route: &Route, request: &Request) -> Result<(), Reply> {
         "list" => (&["filter", "maxResults", "pageToken"], false),
         "listErrors" | "listManagedInstances" => (&["maxResults", "pageToken"], false),
         "createInstances" | "deleteInstances" => (&["requestId"], true),
+        "startInstances" | "resumeInstances" | "stopInstances" | "patch" => (&[], true),
         "resize" => (&["requestId", "size"], false),
         _ => (&[], false),
     };

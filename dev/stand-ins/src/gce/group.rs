@@ -143,9 +143,34 @@ impl Mig {
         true
     }
 
-    pub(super) fn advance(&mut self) {
+    /// Gives an instance another target status, and moves it between the target sizes. Tells whether
+    /// it had the first.
+    pub fn shift(&mut self, name: &str, [from, to]: [&'static str; 2]) -> bool {
+        let vm = self.instances.iter_mut().find(|vm| vm.name == name && vm.target_status == from);
+        let Some(vm) = vm else { return false };
+        (vm.action, vm.target_status) = (if to == "RUNNING" { "STARTING" } else { "STOPPING" }, to);
+        for (status, change) in [(from, -1), (to, 1)] {
+            let size = match status {
+                "RUNNING" => {
+                    self.target_size = self.target_size.saturating_add_signed(change);
+                    continue;
+                }
+                "STOPPED" => &mut self.more["targetStoppedSize"],
+                _ => &mut self.more["targetSuspendedSize"],
+            };
+            *size = (size.as_i64().unwrap_or(0) + i64::from(change)).into();
+        }
+        true
+    }
+
+    pub fn advance(&mut self) {
         self.instances.retain(|vm| vm.action != "DELETING");
-        let is_due = |vm: &&mut Vm| vm.action.ends_with("CREATING") && !vm.queued;
+        for vm in self.instances.iter_mut().filter(|vm| vm.action == "STOPPING") {
+            (vm.action, vm.status) = ("NONE", vm.target_status);
+        }
+        let is_due = |vm: &&mut Vm| {
+            (vm.action.ends_with("CREATING") || vm.action == "STARTING") && !vm.queued
+        };
         for vm in self.instances.iter_mut().filter(is_due) {
             vm.error = self.launch_error;
             if vm.error.is_none() {

@@ -22,8 +22,15 @@ pub(super) struct Operation {
 
 enum Change {
     Create(Vec<String>),
-    Delete { names: Vec<String>, by_url: bool, skip_invalid: bool },
+    Delete {
+        names: Vec<String>,
+        by_url: bool,
+        skip_invalid: bool,
+    },
     Resize(u32),
+    /// Instances go from one target status to another.
+    Move(Vec<String>, [&'static str; 2]),
+    SizePool(serde_json::Map<String, Value>),
 }
 
 impl Project {
@@ -101,6 +108,16 @@ impl Change {
             return size.map(Self::Resize).ok_or("size must be a count");
         }
         let Some(Value::Object(mut body)) = request.json() else { return Err("not a JSON object") };
+        if action == "patch" {
+            let is_known = body
+                .keys()
+                .all(|it| ["targetStoppedSize", "targetSuspendedSize"].contains(&it.as_str()));
+            return if is_known {
+                Ok(Self::SizePool(body))
+            } else {
+                Err("only the pool can be sized")
+            };
+        }
         let instances = match body.remove("instances") {
             Some(Value::Array(all)) if (1..=MOST_INSTANCES).contains(&all.len()) => all,
             _ => return Err("instances must have 1 to 1000 entries"),
@@ -109,7 +126,15 @@ impl Change {
             let name = |it| name_of(it).filter(|name| is_name(name)).map(String::from);
             instances.iter().map(name).collect::<Option<_>>().ok_or("an instance is malformed")
         };
-        let change = if action == "createInstances" {
+        let moves = match action {
+            "startInstances" => Some(["STOPPED", "RUNNING"]),
+            "resumeInstances" => Some(["SUSPENDED", "RUNNING"]),
+            "stopInstances" => Some(["RUNNING", "STOPPED"]),
+            _ => None,
+        };
+        let change = if let Some(statuses) = moves {
+            Self::Move(names(&|it| instance_name(it.as_str()?, zone))?, statuses)
+        } else if action == "createInstances" {
             Self::Create(names(&|it| it["name"].as_str())?)
         } else {
             let skip_invalid = body.remove("skipInstancesOnValidationError") == Some(true.into());
@@ -127,6 +152,14 @@ impl Change {
     fn apply(self, group: &mut Mig) -> Result<(), Failure> {
         match self {
             Self::Resize(size) => group.resize(size),
+            Self::Move(names, statuses) => {
+                let moved = names.iter().all(|name| group.shift(name, statuses));
+                return if moved { Ok(()) } else { Err((400, "INVALID_USAGE")) };
+            }
+            Self::SizePool(sizes) => {
+                sizes.into_iter().for_each(|(field, size)| group.more[field] = size);
+                return Ok(());
+            }
             Self::Create(names) => {
                 for name in names {
                     if group.instances.iter().any(|vm| vm.name == name) {

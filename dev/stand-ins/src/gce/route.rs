@@ -9,7 +9,7 @@ const UPDATE: &str = "compute.instanceGroupManagers.update";
 const TEMPLATE: &str = "compute.instanceTemplates.get";
 
 /// The action, the path, the custom method that is posted to it, and the permission.
-const METHODS: [(&str, &str, Option<&str>, &str); 12] = [
+const METHODS: [(&str, &str, Option<&str>, &str); 16] = [
     ("getRegion", "regions/*", None, "compute.regions.get"),
     ("list", "zones/*/instanceGroupManagers", None, LIST),
     ("get", MANAGER, None, GET),
@@ -17,6 +17,10 @@ const METHODS: [(&str, &str, Option<&str>, &str); 12] = [
     ("listManagedInstances", MANAGER, Some("listManagedInstances"), GET),
     ("createInstances", MANAGER, Some("createInstances"), UPDATE),
     ("deleteInstances", MANAGER, Some("deleteInstances"), UPDATE),
+    ("startInstances", MANAGER, Some("startInstances"), UPDATE),
+    ("resumeInstances", MANAGER, Some("resumeInstances"), UPDATE),
+    ("stopInstances", MANAGER, Some("stopInstances"), UPDATE),
+    ("patch", MANAGER, Some("PATCH"), UPDATE),
     ("resize", MANAGER, Some("resize"), UPDATE),
     ("wait", "zones/*/operations/*", Some("wait"), "compute.zoneOperations.get"),
     ("getTemplate", "global/instanceTemplates/*", None, TEMPLATE),
@@ -40,6 +44,7 @@ impl<'a> Route<'a> {
         let posted = match request.method.as_str() {
             "GET" => None,
             "POST" => path.pop(),
+            "PATCH" => Some("PATCH"),
             _ => return None,
         };
         let fits = |pattern: &str| {

@@ -181,7 +181,15 @@ impl<P: Provider> Machines<P> {
         let fleet = self.cloud.fleet();
         let nodes = self.client.list("/api/v1/nodes")?;
         self.pods.tick(|node| fleet.contains_key(node))?;
-        for gone in nodes.iter().map(name_of).filter(|name| !fleet.contains_key(name)) {
+        let parked = self.cloud.parked();
+        for node in nodes.iter().filter(|it| is_ready(it) && parked.contains(&name_of(it))) {
+            let path = format!("/api/v1/nodes/{}", name_of(node));
+            self.client.patch(&path, &objects::closed(node))?;
+            self.client.patch(&format!("{path}/status"), &objects::readiness("Unknown"))?;
+        }
+        for gone in
+            nodes.iter().map(name_of).filter(|it| !fleet.contains_key(it) && !parked.contains(it))
+        {
             self.client.send(
                 Method::DELETE,
                 &format!("/apis/storage.k8s.io/v1/csinodes/{gone}"),

@@ -69,6 +69,15 @@ pub(super) fn started(node: &Value, labels: Value) -> Value {
     })
 }
 
+/// The patch that undoes [`started`].
+pub(super) fn closed(node: &Value) -> Value {
+    let mut patch = started(node, json!({}));
+    let taints = items(&patch["spec"]["taints"]).cloned();
+    patch["spec"]["taints"] =
+        taints.chain([json!({"key": NOT_READY, "effect": "NoSchedule"})]).collect();
+    patch
+}
+
 pub(super) fn ready_condition(status: &str) -> Value {
     json!({"type": "Ready", "status": status, "lastTransitionTime": format!("{:.0}", Timestamp::now())})
 }

@@ -202,6 +202,39 @@ fn each_provider_gets_its_own_arguments() -> Result<()> {
 }
 
 #[test]
+fn each_cluster_api_mode_reaches_both_clusters_and_has_roles_only_for_its_own() -> Result<()> {
+    const WORKLOAD: &str = "--kubeconfig=/etc/kubernetes/value";
+    const MANAGEMENT: &str = "--cloud-config=/etc/kubernetes/mgmt-kubeconfig";
+    for (mode, flags, roles) in [
+        ("incluster-incluster", &[][..], [true, true]),
+        ("incluster-kubeconfig", &[MANAGEMENT], [true, false]),
+        (
+            "kubeconfig-incluster",
+            &[WORKLOAD, "--clusterapi-cloud-config-authoritative"],
+            [false, true],
+        ),
+        ("kubeconfig-kubeconfig", &[WORKLOAD, MANAGEMENT], [false, false]),
+        ("single-kubeconfig", &[WORKLOAD], [false, false]),
+    ] {
+        let values = json!({"clusterAPIMode": mode, "clusterAPIKubeconfigSecret": "access"});
+        let manifests = example("clusterapi", &values)?;
+        let mut arguments = manifests.arguments()?;
+        arguments.retain(|it| it.contains("config"));
+        assert_eq!(arguments, flags, "{mode}");
+        let rules = || manifests.0.iter().flat_map(|it| items(&it["rules"]));
+        let grants =
+            |resource| rules().flat_map(|it| items(&it["resources"])).any(|it| it == resource);
+        assert_eq!(["nodes", "machines"].map(grants), roles, "{mode}");
+    }
+    let confined = example("clusterapi-management", &json!({}))?;
+    assert!(confined.get("ClusterRole").is_err() && confined.get("Role").is_ok());
+    let discovery =
+        "--node-group-auto-discovery=clusterapi:clusterName=my-cluster,namespace=windlass";
+    assert!(confined.arguments()?.iter().any(|it| it == discovery));
+    Ok(())
+}
+
+#[test]
 fn azure_workload_identity_marks_the_pod_and_the_account_and_needs_no_password() -> Result<()> {
     let manifests = example("azure-workload-identity", &json!({}))?;
     assert_eq!(manifests.pod()?["metadata"]["labels"]["azure.workload.identity/use"], "true");
@@ -245,6 +278,8 @@ fn a_mistake_in_the_values_is_refused_by_name() {
         ("aws-irsa", json!({"extraArgs": {"leader-elect": false}}), "replicaCount=1"),
         ("aws-irsa", json!({"cloudProvider": "externalgrpc"}), "externalGrpc.address"),
         ("aws-irsa", json!({"router": {"enabled": true}}), "router.providers"),
+        ("aws-irsa", json!({"rbac": {"clusterScoped": false}}), "rbac.clusterScoped=false needs"),
+        ("clusterapi", json!({"autoscalingGroups": group}), "limits from annotations"),
         ("aws-router", json!({"autoscalingGroups": group}), "REGION/NAME"),
         (
             "aws-router",

@@ -2,6 +2,7 @@
 
 mod batch;
 mod buffers;
+mod cluster_api;
 mod definitions;
 mod doctor;
 mod dry_run;
@@ -13,6 +14,7 @@ mod kueue;
 mod lifecycle;
 mod operating;
 mod original;
+mod parked;
 mod prices;
 mod providers;
 mod regions;
@@ -24,6 +26,7 @@ mod snapshot;
 mod steering;
 mod surge;
 mod takeover;
+mod verify;
 
 use anyhow::Result;
 use serde_json::{Value, json};

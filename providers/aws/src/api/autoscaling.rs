@@ -8,7 +8,7 @@ use aws_sdk_autoscaling::{
     config::{Builder, IdentityCache},
     operation::launch_instances::LaunchInstancesOutput,
     types::{
-        Activity, AutoScalingGroup, Filter, InstanceRefreshStatus, LaunchConfiguration,
+        Activity, AutoScalingGroup, Filter, Instance, InstanceRefreshStatus, LaunchConfiguration,
         RetryStrategy, ScalingActivityStatusCode as Status,
     },
 };
@@ -58,6 +58,16 @@ pub(super) const DESCRIBE_HOOKS: Action = Action::optional(
     Service::AutoScaling,
     "DescribeLifecycleHooks",
     "the instances that --lifecycle-hook holds are not drained, and wait for its timeout",
+);
+pub(super) const DESCRIBE_WARM_POOL: Action = Action::optional(
+    Service::AutoScaling,
+    "DescribeWarmPool",
+    "the Nodes of a warm pool's instances are known only by their shutdown taint",
+);
+const SET_PROTECTION: Action = Action::optional(
+    Service::AutoScaling,
+    "SetInstanceProtection",
+    "drained instances are terminated, and do not go back to their warm pool",
 );
 pub(super) const COMPLETE_HOOK: Action = Action::required("CompleteLifecycleAction");
 
@@ -176,6 +186,24 @@ impl Api {
         let request = self.once.describe_instance_refreshes().auto_scaling_group_name(group);
         let page = self.call(DESCRIBE_REFRESHES, |_| briefly(request.send())).await?;
         Ok(page.instance_refreshes.into_iter().flatten().filter_map(|it| it.status).collect())
+    }
+
+    pub async fn warm_pool(&self, group: &str) -> Result<Vec<Instance>, CloudError> {
+        let request = self.once.describe_warm_pool().auto_scaling_group_name(group);
+        all_pages(|token| {
+            let page = request.clone().set_next_token(token);
+            self.call(DESCRIBE_WARM_POOL, |_| briefly(page.send()))
+                .map_ok(|page| (page.instances.unwrap_or_default(), page.next_token))
+        })
+        .await
+    }
+
+    pub async fn lift_protection(&self, group: &str, instances: &[&str]) -> Result<(), CloudError> {
+        let request = (self.once.set_instance_protection())
+            .auto_scaling_group_name(group)
+            .set_instance_ids(Some(instances.iter().map(ToString::to_string).collect()))
+            .protected_from_scale_in(false);
+        self.call(SET_PROTECTION, |_| request.send().err_into()).await.map(drop)
     }
 
     /// Their names. A group has at most 50 hooks, and they come in one page.

@@ -12,8 +12,8 @@ use windlass_provider::lock;
 use super::{
     ADVISED, Action, Api, FOR_IMAGE_PARAMETERS, FOR_PRICES,
     autoscaling::{
-        DESCRIBE_ACTIVITIES, DESCRIBE_CONFIGURATIONS, DESCRIBE_GROUPS, DESCRIBE_REFRESHES, LAUNCH,
-        SET_DESIRED, TERMINATE,
+        DESCRIBE_ACTIVITIES, DESCRIBE_CONFIGURATIONS, DESCRIBE_GROUPS, DESCRIBE_REFRESHES,
+        DESCRIBE_WARM_POOL, LAUNCH, SET_DESIRED, TERMINATE,
     },
     ec2::{DESCRIBE_IMAGES, DESCRIBE_TYPES, DESCRIBE_VERSIONS, MATCH_TYPES},
     eks::DESCRIBE_NODEGROUP,
@@ -69,7 +69,7 @@ impl Api {
         let reads = reads.await;
         // These were tried if the groups need them and, for prices, if those are on. Scaling goes
         // on without.
-        let extras = FOR_PRICES.into_iter().chain(FOR_IMAGE_PARAMETERS);
+        let extras = FOR_PRICES.into_iter().chain(FOR_IMAGE_PARAMETERS).chain([DESCRIBE_WARM_POOL]);
         let extras = extras.map(|it| Some((it, access(it, false, self.outcomes.of(it)?))));
         let writes = [SET_DESIRED, TERMINATE].map(|it| (it, Access::Unknown(UNTRIED.into())));
         let advice = format!(

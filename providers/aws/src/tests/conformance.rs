@@ -27,6 +27,7 @@ impl Subject for Aws {
                 .declaring(&format!("taint/{}", TAINT.0), &format!("{}:NoSchedule", TAINT.1))
         });
         let stand_in = StandIn::with(groups).await;
+        stand_in.account().list_price("m5.large", windlass_conformance::PRICE);
         stand_in.account().converge();
         stand_in.account().activities.clear();
         Self { cloud: stand_in.cloud().await, stand_in }
@@ -54,7 +55,7 @@ impl Subject for Aws {
         self.stand_in.account().faults.clear();
         let (actions, met) = match fault {
             Some(Fault::Throttled) => (
-                [&WRITES[..], &["DescribeAutoScalingGroups"]].concat(),
+                [&WRITES[..], &["DescribeAutoScalingGroups", "GetProducts"]].concat(),
                 stand_in::Fault::Error(400, "Throttling"),
             ),
             Some(Fault::LostAnswers) => (WRITES.into(), stand_in::Fault::LostAnswer),

@@ -141,11 +141,11 @@ async fn suspended_processes_are_heeded() {
 
 #[tokio::test]
 async fn broken_groups_do_not_fail_the_others() {
-    let weighted = tag("InstanceType", "m5.xlarge") + &tag("WeightedCapacity", 2);
+    let of_unknown_size = Asg::new("weighted").launching("deleted", "1");
     let aws = StandIn::with([
         Asg::new("dangling").launching("deleted", "1"),
         Asg::new("healthy"),
-        Asg::new("weighted").mixing([weighted]),
+        of_unknown_size.with(&tag("DesiredCapacityType", "vcpu")),
     ])
     .await;
     let listing = aws.cloud().await.list_groups().await.unwrap();
@@ -153,7 +153,7 @@ async fn broken_groups_do_not_fail_the_others() {
     assert!(listing.groups[0].template.as_ref().unwrap_err().contains("does not exist"));
     assert!(listing.groups[1].template.is_ok());
     let [(id, error)] = &listing.unreadable[..] else { panic!("{listing:?}") };
-    assert!(*id == "weighted" && error.message.contains("remove the weights"));
+    assert!(*id == "weighted" && error.message.contains("smallest instance type"));
 }
 
 #[tokio::test]

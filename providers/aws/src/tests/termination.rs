@@ -17,7 +17,11 @@ async fn remove_three(fault: Option<Fault>) -> (StandIn, AwsCloud, Result<(), Cl
     aws.fail(ACTION, fault);
     let cloud = aws.cloud().await;
     let (group, node) = (only_group(&cloud).await, fixtures::node("n", "cpu=1"));
-    let nodes = group.instances[1..].iter().map(|instance| Drained { instance, node: &node });
+    let nodes = group.instances[1..].iter().map(|instance| Drained {
+        instance,
+        node: &node,
+        is_reusable: true,
+    });
     let outcome = cloud.remove_nodes(&group, &Vec::from_iter(nodes)).await;
     (aws, cloud, outcome)
 }

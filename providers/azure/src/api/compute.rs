@@ -25,6 +25,9 @@ pub(super) const READ_SET_VMS: &str =
 pub(super) const READ_FLEXIBLE_VMS: &str = "Microsoft.Compute/virtualMachines/read";
 pub(super) const WRITE_SET: &str = "Microsoft.Compute/virtualMachineScaleSets/write";
 pub(super) const DELETE_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/delete/action";
+pub(super) const START_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/start/action";
+pub(super) const DEALLOCATE_VMS: &str =
+    "Microsoft.Compute/virtualMachineScaleSets/deallocate/action";
 pub(super) const READ_OPERATION: &str = "Microsoft.Compute/locations/operations/read";
 pub(super) const READ_SKUS: &str = "Microsoft.Compute/skus/read";
 
@@ -132,9 +135,37 @@ impl Api {
         if force {
             url.query_pairs_mut().append_pair("forceDeletion", "true");
         }
-        let purpose = Purpose { action: DELETE_VMS, set: Some(set) };
+        self.act(DELETE_VMS, set, url, instance_ids).await
+    }
+
+    pub async fn start_vms(
+        &self,
+        set: &str,
+        instance_ids: &[&str],
+    ) -> Result<Option<Operation>, CloudError> {
+        self.act(START_VMS, set, self.compute_url(&[SETS, set, "start"]), instance_ids).await
+    }
+
+    /// The set's capacity goes on counting them.
+    pub async fn deallocate_vms(
+        &self,
+        set: &str,
+        instance_ids: &[&str],
+    ) -> Result<Option<Operation>, CloudError> {
+        self.act(DEALLOCATE_VMS, set, self.compute_url(&[SETS, set, "deallocate"]), instance_ids)
+            .await
+    }
+
+    /// Never give it an empty list, which Azure takes for all of the set's VMs.
+    async fn act(
+        &self,
+        action: &'static str,
+        set: &str,
+        url: Url,
+        instance_ids: &[&str],
+    ) -> Result<Option<Operation>, CloudError> {
         let body = json!({"instanceIds": instance_ids});
-        self.write(purpose, Request::new(url, Method::Post), &body).await
+        self.write(Purpose { action, set: Some(set) }, Request::new(url, Method::Post), &body).await
     }
 
     pub async fn progress(&self, set: &str, operation: &Operation) -> Result<Progress, CloudError> {

@@ -8,8 +8,8 @@ use windlass_model::{CloudError, CloudErrorKind};
 use super::{
     Api, Purpose,
     compute::{
-        DELETE_VMS, READ_FLEXIBLE_VMS, READ_OPERATION, READ_SET_VMS, READ_SETS, READ_SKUS, SETS,
-        WRITE_SET,
+        DEALLOCATE_VMS, DELETE_VMS, READ_FLEXIBLE_VMS, READ_OPERATION, READ_SET_VMS, READ_SETS,
+        READ_SKUS, SETS, START_VMS, WRITE_SET,
     },
     transport::REQUEST_TIMEOUT,
     wire::ScaleSet,
@@ -31,7 +31,7 @@ struct Grant {
 
 impl Api {
     pub fn is_for_writes(action: &str) -> bool {
-        [WRITE_SET, DELETE_VMS, READ_OPERATION].contains(&action)
+        [WRITE_SET, DELETE_VMS, START_VMS, DEALLOCATE_VMS, READ_OPERATION].contains(&action)
     }
 
     pub async fn permissions_in_resource_group(&self, has_flexible: bool) -> Vec<Permission> {
@@ -48,6 +48,10 @@ impl Api {
         let loss =
             if set.is_flexible() { "none of its VMs is removed" } else { "it cannot be read" };
         needs.push((READ_SET_VMS, loss));
+        if crate::tags::declared(set).options.parks {
+            needs.push((START_VMS, "its deallocated VMs are never started"));
+            needs.push((DEALLOCATE_VMS, "its unneeded VMs are deleted"));
+        }
         let scope = ["providers", "Microsoft.Compute", SETS, &set.name];
         self.judge(&scope, format!("the scale set {}", set.name), &needs).await
     }

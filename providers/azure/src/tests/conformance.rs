@@ -25,6 +25,7 @@ impl<const AWKWARD: bool> Subject for Stage<AWKWARD> {
         });
         let rig = Rig::with(sets).await;
         rig.state().capacity_lags_deletes = AWKWARD;
+        rig.state().list_price("Standard_D2s_v5", windlass_conformance::PRICE);
         Self(rig)
     }
 

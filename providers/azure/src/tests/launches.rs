@@ -91,7 +91,8 @@ async fn a_vm_is_leaving_from_the_acceptance_of_its_deletion_until_that_ends() {
 async fn drained_nodes_go_in_one_call() {
     let rig = Rig::with([set(WEB).sized(3)]).await;
     let (group, node) = (rig.web().await, &fixtures::node("any", "cpu=2"));
-    let drained = [0, 2].map(|index| Drained { instance: &group.instances[index], node });
+    let drained =
+        [0, 2].map(|index| Drained { instance: &group.instances[index], node, is_reusable: true });
     rig.cloud.remove_nodes(&group, &drained).await.unwrap();
     assert_eq!(rig.counts().await, (1, 1));
     assert_eq!((rig.calls(DELETE).len(), rig.settle()), (1, holding(&[1])));

@@ -161,7 +161,7 @@ async fn zone_rebalancing_is_warned_of() {
 }
 
 #[tokio::test]
-async fn vms_that_are_powered_off_are_stopped_and_count_and_are_warned_of() {
+async fn deallocated_vms_are_parked_and_stopped_ones_count_and_are_warned_of() {
     use InstanceState::{Running, Stopped};
     let mut web = set(WEB).sized(6);
     let powers = ["running", "starting", "deallocating", "deallocated", "stopped", "stopped"];
@@ -172,9 +172,9 @@ async fn vms_that_are_powered_off_are_stopped_and_count_and_are_warned_of() {
     (web.vms[5].provisioning_state, web.vms[5].error) = ("Failed", Some("OSProvisioningTimedOut"));
     let group = Rig::with([web]).await.web().await;
     let states = Vec::from_iter(group.instances.iter().map(|it| it.state.clone()));
-    assert_eq!(states, [Running, Running, Stopped, Stopped, Stopped, Running]);
-    assert_eq!(group.desired, 6);
-    assert!(group.warnings[0].contains("scale-down mode to Delete"), "{:?}", group.warnings);
+    assert_eq!(states, [Running, Running, Stopped, Running]);
+    assert_eq!((group.desired, group.lifecycle.parked.provider_ids.len()), (4, 2));
+    assert!(group.warnings[0].contains("start them, or delete them"), "{:?}", group.warnings);
 }
 
 #[tokio::test]

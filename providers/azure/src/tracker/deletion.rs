@@ -1,4 +1,4 @@
-//! Deletes VMs. The list of them may be old, so each is read on its own first.
+//! Deletes or deallocates VMs. The list of them may be old, so each is read on its own first.
 
 use futures::future::try_join_all;
 use tokio::sync::Semaphore;
@@ -19,6 +19,7 @@ impl Tracker {
         api: &Api,
         protection: &Protection,
         instances: &[&Instance],
+        parks: bool,
     ) -> Result<(), CloudError> {
         let last = self.last.as_ref().filter(|_| self.list.shows(Change::Unknown));
         let set = last.ok_or_else(overtaken)?.set.clone();
@@ -39,20 +40,47 @@ impl Tracker {
             return Err(CloudError::new(CloudErrorKind::Throttled, "Overtaken", message));
         }
 
-        let force = self.behaviour.force_delete;
-        let outcome = match api.delete_vms(&set.name, &ids, force).await {
-            // Isolated sizes and dedicated hosts refuse force, and nothing has happened then.
-            Err(error) if force && refuses_force(&error) => {
-                api.delete_vms(&set.name, &ids, false).await
-            }
-            outcome => outcome,
-        };
-        let write = self.note_write(outcome)?;
-        self.deletions.extend(instances.iter().map(|it| (it.id.to_string(), write.clone())));
+        if !(parks && self.deallocate(api, &set.name, instances, &ids).await?) {
+            let force = self.behaviour.force_delete;
+            let outcome = match api.delete_vms(&set.name, &ids, force).await {
+                // Isolated sizes and dedicated hosts refuse force, and nothing has happened then.
+                Err(error) if force && refuses_force(&error) => {
+                    api.delete_vms(&set.name, &ids, false).await
+                }
+                outcome => outcome,
+            };
+            let write = self.note_write(outcome)?;
+            self.deletions.extend(instances.iter().map(|it| (it.id.to_string(), write.clone())));
+        }
         if let Some(growth) = &mut self.growth {
             growth.target = growth.target.saturating_sub(instances.len() as u32);
         }
         Ok(())
+    }
+
+    /// False if Azure will not, as for a VM with an ephemeral disk.
+    async fn deallocate(
+        &mut self,
+        api: &Api,
+        set: &str,
+        instances: &[&Instance],
+        ids: &[&str],
+    ) -> Result<bool, CloudError> {
+        match self.note_write(api.deallocate_vms(set, ids).await) {
+            Ok(write) => {
+                instances.iter().for_each(|it| self.parking.note_stop(&it.id, write.clone()))
+            }
+            Err(error)
+                if matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) =>
+            {
+                tracing::warn!(
+                    "the VMs of {set:?} are deleted, as they cannot be deallocated: {error}"
+                );
+                return Ok(false);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(true)
     }
 
     /// Whether nothing has changed that the deletion rests on. The next read shows what has.

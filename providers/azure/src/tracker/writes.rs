@@ -18,6 +18,7 @@ pub struct Write {
     accepted: Instant,
 }
 
+#[derive(Clone)]
 pub enum Ending {
     Done,
     Failed(CloudError),
@@ -26,6 +27,10 @@ pub enum Ending {
 impl Write {
     pub fn accepted(operation: Option<Operation>) -> Self {
         Self { operation, accepted: Instant::now() }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.accepted == other.accepted
     }
 
     /// `None` while it is under way. Azure is asked when it said to, or once the set is at rest.

@@ -10,7 +10,10 @@ use super::{
     Api, Method,
     wire::{InstanceTemplate, MachineType, ManagedInstance, Manager, Page, PastError, Region},
 };
-use crate::resource::{GroupRef, TemplateRef, ZoneRef, last_segment};
+use crate::{
+    resource::{GroupRef, TemplateRef, ZoneRef, last_segment},
+    standby::Sleep,
+};
 
 pub const NAMES_PER_CALL: usize = 1000;
 const PAGE: &str = "500";
@@ -39,6 +42,13 @@ pub(super) const CREATE: Method =
     method("instanceGroupManagers.createInstances", UPDATE, [MANAGERS, "create_instances"]);
 const DELETE: Method =
     method("instanceGroupManagers.deleteInstances", UPDATE, [MANAGERS, "delete_instances"]);
+const START: Method =
+    method("instanceGroupManagers.startInstances", UPDATE, [MANAGERS, "start_instances"]);
+const RESUME: Method =
+    method("instanceGroupManagers.resumeInstances", UPDATE, [MANAGERS, "resume_instances"]);
+const STOP: Method =
+    method("instanceGroupManagers.stopInstances", UPDATE, [MANAGERS, "stop_instances"]);
+const PATCH: Method = method("instanceGroupManagers.patch", UPDATE, [MANAGERS, "patch"]);
 pub(super) const GET_TEMPLATE: Method =
     method("instanceTemplates.get", "compute.instanceTemplates.get", ["instance_templates", "get"]);
 const GET_REGION_TEMPLATE: Method = method(
@@ -128,8 +138,7 @@ impl Api {
         group: &GroupRef,
         names: &[&str],
     ) -> Result<(), CloudError> {
-        let url = |name| format!("zones/{}/instances/{name}", group.place.zone);
-        let urls: Vec<_> = names.iter().map(url).collect();
+        let urls = urls(group, names);
         self.delete(group, json!({"instances": urls, "skipInstancesOnValidationError": true})).await
     }
 
@@ -141,6 +150,51 @@ impl Api {
     async fn delete(&self, group: &GroupRef, body: Value) -> Result<(), CloudError> {
         let request = self.client.post(self.action_url(group, "deleteInstances")).json(&body);
         self.write(DELETE, &group.place, request).await
+    }
+
+    /// Moves instances from the standby pool into the target size.
+    pub async fn wake_instances(
+        &self,
+        group: &GroupRef,
+        sleep: Sleep,
+        names: &[&str],
+    ) -> Result<(), CloudError> {
+        match sleep {
+            Sleep::Suspended => self.act(RESUME, group, "resumeInstances", names).await,
+            Sleep::Stopped => self.act(START, group, "startInstances", names).await,
+        }
+    }
+
+    /// Moves instances from the target size into the standby pool.
+    pub async fn stop_instances(&self, group: &GroupRef, names: &[&str]) -> Result<(), CloudError> {
+        self.act(STOP, group, "stopInstances", names).await
+    }
+
+    /// A merge patch of one field, which leaves the group's target size alone.
+    pub async fn size_pool(
+        &self,
+        group: &GroupRef,
+        sleep: Sleep,
+        size: u32,
+    ) -> Result<(), CloudError> {
+        let field = match sleep {
+            Sleep::Suspended => "targetSuspendedSize",
+            Sleep::Stopped => "targetStoppedSize",
+        };
+        let url = self.zonal_url(&group.place, &["instanceGroupManagers", &group.name]);
+        self.write(PATCH, &group.place, self.client.patch(url).json(&json!({field: size}))).await
+    }
+
+    async fn act(
+        &self,
+        method: Method,
+        group: &GroupRef,
+        action: &str,
+        names: &[&str],
+    ) -> Result<(), CloudError> {
+        let request = self.client.post(self.action_url(group, action));
+        self.write(method, &group.place, request.json(&json!({"instances": urls(group, names)})))
+            .await
     }
 
     pub(super) fn zonal_url(&self, place: &ZoneRef, path: &[&str]) -> Url {
@@ -176,4 +230,8 @@ impl Api {
             token = Some(page.next_page_token);
         }
     }
+}
+
+fn urls(group: &GroupRef, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| format!("zones/{}/instances/{name}", group.place.zone)).collect()
 }

@@ -31,6 +31,9 @@ pub struct Manager {
     pub instance_flexibility_policy: FlexibilityPolicy,
     pub update_policy: UpdatePolicy,
     pub target_size: u32,
+    pub target_stopped_size: u32,
+    pub target_suspended_size: u32,
+    pub standby_policy: StandbyPolicy,
     /// How many instances are being created, being deleted and so on.
     pub current_actions: BTreeMap<String, u32>,
     pub status: ManagerStatus,
@@ -78,6 +81,12 @@ pub struct FlexibilityPolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct Selection {
     pub machine_types: Vec<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct StandbyPolicy {
+    pub mode: String,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]

@@ -23,6 +23,8 @@ impl Subject for OnGce {
         );
         let template = properties("e2-standard-2", &variables);
         gce.state().templates.values_mut().for_each(|it| *it = template.clone());
+        gce.state().list_sku("E2 Instance Core", "OnDemand", suite::PRICE / 4.0);
+        gce.state().list_sku("E2 Instance Ram", "OnDemand", suite::PRICE / 16.0);
         Self { cloud: connect_with(&gce, by_prefix("managed-")).await, gce }
     }
 

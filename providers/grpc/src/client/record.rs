@@ -70,7 +70,13 @@ impl Record {
             options: definition.options,
             launch_failure: details.launch_failure(),
             launching: details.launching,
-            lifecycle: Default::default(),
+            lifecycle: windlass_model::GroupLifecycle {
+                parked: windlass_model::Parked {
+                    usable: details.usable_parked,
+                    provider_ids: syms(&details.parked),
+                },
+                ..Default::default()
+            },
             takes_zone: false,
             launches_suspended: details.launches_suspended,
             scale_in: details.scale_in().into(),

@@ -7,7 +7,7 @@ use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::{TcpStream, UnixStream},
     sync::OnceCell,
     time::timeout,
 };
@@ -96,14 +96,25 @@ impl Channel {
 
     fn origin(&self) -> Result<Uri, http::uri::InvalidUri> {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let host = Some(self.address.host_to_dial().to_owned());
-        format!("{scheme}://{}", Address { host, ..self.address }).parse()
+        format!("{scheme}://{}", self.address.authority()).parse()
     }
 
     async fn connect(&self) -> Result<SendRequest<Body>, Failure> {
+        match &self.address {
+            Address::Tcp { port, .. } => {
+                let stream = TcpStream::connect((self.address.host_to_dial(), *port)).await?;
+                stream.set_nodelay(true)?;
+                self.greet(stream).await
+            }
+            Address::Unix(path) => self.greet(UnixStream::connect(path).await?).await,
+        }
+    }
+
+    async fn greet(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<SendRequest<Body>, Failure> {
         let host = self.address.host_to_dial();
-        let stream = TcpStream::connect((host, self.address.port)).await?;
-        stream.set_nodelay(true)?;
         match &self.tls {
             Some(tls) => {
                 handshake(tls.connector()?.connect(host.to_owned().try_into()?, stream).await?)

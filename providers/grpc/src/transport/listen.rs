@@ -4,12 +4,9 @@ use std::{convert::Infallible, io::ErrorKind, sync::Arc, time::Duration};
 
 use hyper::{body::Incoming, server::conn::http2::Builder, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
-};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tower::ServiceExt;
-use windlass_listen::{Connection, Limits, Outcome, accept};
+use windlass_listen::{Connection, Limits, Listener, Outcome, Stream, accept};
 
 use super::{
     Identity,
@@ -30,7 +27,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// Serves until `stop` ends. With an identity, it takes only mutual TLS.
 pub async fn serve(
     service: Arc<impl CloudProvider>,
-    listener: TcpListener,
+    listener: impl Into<Listener>,
     identity: Option<Identity>,
     stop: impl Future<Output = ()>,
 ) {
@@ -43,7 +40,7 @@ pub async fn serve(
 }
 
 async fn greet(
-    stream: TcpStream,
+    stream: Stream,
     identity: Option<Identity>,
     server: CloudProviderServer<impl CloudProvider>,
     connection: Connection,
@@ -52,7 +49,7 @@ async fn greet(
     let Some(identity) = identity else {
         return converse(stream, server, connection, budget).await;
     };
-    let peer = stream.peer_addr()?;
+    let peer = &connection.peer;
     let stream = identity.acceptor().accept(stream).await.inspect_err(|error| {
         // Other kinds come from probes that connect and hang up.
         if error.kind() == ErrorKind::InvalidData {

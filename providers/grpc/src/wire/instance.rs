@@ -112,6 +112,8 @@ impl From<&Group> for pb::GroupDetails {
             rolling: group.rolling,
             clusters: strings(&group.clusters),
             warnings: group.warnings.clone(),
+            usable_parked: group.lifecycle.parked.usable,
+            parked: strings(&group.lifecycle.parked.provider_ids),
         }
     }
 }

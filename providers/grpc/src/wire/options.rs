@@ -98,6 +98,7 @@ impl pb::Options {
             unneeded_time,
             unready_time,
             max_provision_time,
+            parks: false,
             max_startup_time: self.startup_time.and_then(duration),
             ignore_daemonsets_utilization: (ignore != defaults.ignore_daemonsets_utilization)
                 .then_some(ignore),

@@ -75,6 +75,7 @@ fn detailed(details: pb::TemplateDetails, node: Node) -> DeclaredTemplate {
         estimate: resources(details.estimate),
         declared: resources(details.declared),
         resource_tag_prefix: details.resource_tag_prefix.map(Sym::from),
+        ..DeclaredTemplate::default()
     }
 }
 

@@ -139,7 +139,7 @@ async fn writes_carry_signed_deltas_and_the_nodes_name_and_labels() {
     cloud.grow(&group, 5).await.unwrap();
     cloud.withdraw(&group, 1).await.unwrap();
     let node = fixtures::node("node-a", SMALL).labelled("pool=web");
-    let drained = Drained { instance: &group.instances[0], node: &node };
+    let drained = Drained { instance: &group.instances[0], node: &node, is_reusable: true };
     cloud.remove_nodes(&group, &[drained]).await.unwrap();
 
     for (method, delta) in [("NodeGroupIncreaseSize", 2), ("NodeGroupDecreaseTargetSize", -2)] {

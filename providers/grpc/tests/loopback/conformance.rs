@@ -25,6 +25,7 @@ impl Subject for Routed {
         let (managed, others): (Vec<_>, Vec<_>) = groups.iter().partition(|it| it.managed);
         let cloud = MemoryCloud::with(managed.into_iter().map(described));
         cloud.account().unmanaged = others.into_iter().map(described).collect();
+        cloud.account().price = Some(Ok(windlass_conformance::PRICE));
         let front = router([backend("eu", &provider(cloud.clone()).await)]).await;
         let client = client(&front.grpc);
         let this = Self { cloud, client, fault: Cell::default(), launched: Cell::default() };

@@ -9,6 +9,7 @@ mod limits;
 mod prices;
 mod provider;
 mod router;
+mod sockets;
 mod support;
 mod tls;
 mod whole_path;

@@ -36,6 +36,7 @@ fn group_with_everything(id: &str) -> Group {
         estimate: fixtures::resources("cpu=3920m,memory=15Gi,pods=58"),
         declared: fixtures::resources("ephemeral-storage=20Gi"),
         resource_tag_prefix: Some("resources/".into()),
+        ..DeclaredTemplate::default()
     };
     let odd = Instance {
         id: "odd".into(),
@@ -47,6 +48,7 @@ fn group_with_everything(id: &str) -> Group {
     };
     let usual = Instance { provider_id: Some("aws:///a/i-1".into()), ..fixtures::instance("i-1") };
     let options = GroupOptions {
+        parks: false,
         utilization_threshold: Some(0.0),
         gpu_utilization_threshold: Some(0.75),
         unneeded_time: seconds(0),

@@ -61,6 +61,12 @@ impl Account {
                 });
                 return Ok(members("LifecycleHooks", hooks));
             }
+            "DescribeWarmPool" => {
+                let group = &self.groups[self.named_by(call)?];
+                let waiting = |id| tag("InstanceId", id) + &tag("AvailabilityZone", group.zones[0]);
+                return Ok(members("Instances", group.warm.iter().map(waiting)));
+            }
+            "SetInstanceProtection" => return self.set_protection(call),
             "CompleteLifecycleAction" => return self.complete_hook(call),
             "LaunchInstances" => return self.launch_instances(call),
             "SetDesiredCapacity" => return self.set_desired(call),

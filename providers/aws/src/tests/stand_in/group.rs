@@ -6,6 +6,10 @@ use super::{members, tag, template_ref};
 pub struct Asg {
     pub name: String,
     pub desired: u32,
+    /// That of each instance that it launches.
+    pub weight: u32,
+    /// The ids in its warm pool.
+    pub warm: Vec<String>,
     pub zones: Vec<&'static str>,
     pub tags: Vec<(String, String)>,
     /// Each an id and further XML.
@@ -25,12 +29,19 @@ pub fn is_live(instance: &str) -> bool {
     instance.contains(">InService<") || instance.contains(">Pending")
 }
 
+pub fn weight(instance: &str) -> u32 {
+    let text = instance.split_once("<WeightedCapacity>").and_then(|it| it.1.split_once('<'));
+    text.map_or(1, |it| it.0.parse().unwrap())
+}
+
 impl Asg {
     /// An empty group of 0 to 20 with the tag `managed`, which launches the template `workers`.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
             desired: 0,
+            weight: 1,
+            warm: Vec::new(),
             zones: vec!["us-west-2a"],
             tags: vec![("managed".into(), String::new())],
             instances: Vec::new(),
@@ -93,6 +104,10 @@ impl Asg {
         self.instances.iter().filter(|(_, xml)| is_live(xml))
     }
 
+    pub fn capacity(&self) -> u32 {
+        self.live().map(|(_, xml)| weight(xml)).sum()
+    }
+
     pub(super) fn xml(&self) -> String {
         let zone = tag("AvailabilityZone", self.zones[0]);
         let instances = self.instances.iter().map(|(id, more)| {
@@ -106,6 +121,7 @@ impl Asg {
             tag("MinSize", 0),
             tag("MaxSize", MAX_SIZE),
             tag("DesiredCapacity", self.desired),
+            tag("WarmPoolSize", self.warm.len()),
             members("AvailabilityZones", &self.zones),
             members("Instances", instances),
             members("Tags", tags),

@@ -2,7 +2,7 @@
 
 use super::{
     Account, Activity, Call, Refusal,
-    group::{MAX_SIZE, is_live},
+    group::{MAX_SIZE, is_live, weight},
     invalid, members, tag,
 };
 
@@ -16,7 +16,7 @@ impl Account {
         for index in 0..self.groups.len() {
             self.finish_launches(index);
             let mut zones = self.groups[index].zones.clone();
-            while self.groups[index].live().count() < self.groups[index].desired as usize {
+            while self.groups[index].capacity() < self.groups[index].desired {
                 let group = &self.groups[index];
                 let size = |zone| group.live().filter(|(_, xml)| xml.contains(zone)).count();
                 let Some(zone) = zones.iter().copied().min_by_key(|it| size(*it)) else { break };
@@ -25,14 +25,20 @@ impl Account {
                 }
             }
             let group = &mut self.groups[index];
-            let surplus = group.live().count().saturating_sub(group.desired as usize);
+            let mut surplus = group.capacity().saturating_sub(group.desired);
             let may_end = |xml: &str| {
                 is_live(xml)
                     && !group.suspended.contains(&"Terminate")
                     && !(xml.contains("InService") && xml.contains("ProtectedFromScaleIn>true"))
             };
-            let victims = group.instances.iter_mut().filter(|(_, xml)| may_end(xml));
-            victims.take(surplus).for_each(|(_, xml)| *xml = tag("LifecycleState", "Terminating"));
+            let reuses = group.launches.contains("ReuseOnScaleIn>true");
+            for (id, xml) in group.instances.iter_mut().filter(|(_, xml)| may_end(xml)) {
+                if let Some(left) = surplus.checked_sub(weight(xml)) {
+                    let state = if reuses { "Warmed:Pending" } else { "Terminating" };
+                    (surplus, *xml) = (left, tag("LifecycleState", state));
+                    group.warm.extend(reuses.then(|| id.clone()));
+                }
+            }
         }
     }
 
@@ -55,7 +61,9 @@ impl Account {
         };
         let group = &mut self.groups[index];
         let id = has_room.then(|| format!("i-{}-{}", group.name, group.instances.len()));
-        let xml = tag("LifecycleState", state) + &tag("AvailabilityZone", zone);
+        let weight =
+            if group.weight > 1 { tag("WeightedCapacity", group.weight) } else { String::new() };
+        let xml = tag("LifecycleState", state) + &tag("AvailabilityZone", zone) + &weight;
         group.instances.extend(id.clone().map(|id| (id, xml)));
         let (status, description, message) = match &id {
             Some(id) if state == "InService" => ("Successful", format!("{LAUNCH}: {id}"), ""),
@@ -126,6 +134,17 @@ impl Account {
         Ok(String::new())
     }
 
+    pub(super) fn set_protection(&mut self, call: &Call) -> Result<String, Refusal> {
+        let (index, ids) = (self.named_by(call)?, call.list("InstanceIds.member"));
+        let value = tag("ProtectedFromScaleIn", call.get("ProtectedFromScaleIn").unwrap());
+        for (_, xml) in
+            self.groups[index].instances.iter_mut().filter(|it| ids.contains(&it.0.as_str()))
+        {
+            *xml = xml.replace(&tag("ProtectedFromScaleIn", true), &value);
+        }
+        Ok(String::new())
+    }
+
     /// The instance waits until its last hook is completed.
     pub(super) fn complete_hook(&mut self, call: &Call) -> Result<String, Refusal> {
         let index = self.named_by(call)?;
@@ -161,7 +180,11 @@ impl Account {
         }
         if call.get("ShouldDecrementDesiredCapacity") == Some("true") {
             let below = || invalid("Terminating without replacement will violate the min size");
-            group.desired = group.desired.checked_sub(ids.len() as u32).ok_or_else(below)?;
+            let ended = group.instances.iter().filter(|(id, _)| ids.contains(&id.as_str()));
+            group.desired = group
+                .desired
+                .checked_sub(ended.map(|(_, xml)| weight(xml)).sum())
+                .ok_or_else(below)?;
         }
         for (_, xml) in group.instances.iter_mut().filter(|(id, _)| ids.contains(&id.as_str())) {
             *xml = tag("LifecycleState", "Terminating");

@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use kube::client::{AuthError, Body};
 use serde_json::Value;
 use tracing::{Dispatch, instrument::WithSubscriber};
-use windlass_engine::ClusterError;
+use windlass_model::ClusterError;
 use windlass_objects::Encoding;
 
 use crate::{paths, text::truncated};
