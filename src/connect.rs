@@ -85,6 +85,7 @@ pub fn cluster_config(flags: &Flags) -> windlass_kube::Config {
         }),
         provisioning_requests: settings.planner.requests.enabled,
         capacity_quotas: settings.planner.capacity_quotas,
+        resource_quotas: settings.planner.pods.proactive,
     }
 }
 

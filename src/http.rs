@@ -1,4 +1,4 @@
-//! `/health-check` and `/metrics`.
+//! `/health-check`, `/metrics` and `/snapshotz`.
 
 use std::{
     io,
@@ -10,12 +10,12 @@ use axum::{
     Router,
     extract::State,
     http::{StatusCode, header},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
     routing::get,
 };
 use socket2::SockRef;
-use tokio::net::TcpListener;
-use windlass_flags::Address;
+use tokio::{net::TcpListener, sync::Mutex};
+use windlass_flags::{Address, HttpFlags};
 
 use crate::{Failure, monitor::Monitor};
 
@@ -24,11 +24,16 @@ use crate::{Failure, monitor::Monitor};
 const BACKLOG: i32 = 1024;
 
 /// Binds the address and serves it in the background.
-pub async fn serve(address: &Address, monitor: Arc<Monitor>) -> Result<SocketAddr, Failure> {
+pub async fn serve(flags: &HttpFlags, monitor: Arc<Monitor>) -> Result<SocketAddr, Failure> {
+    let address = &flags.address;
     let bound = bind(address).await;
     let (listener, bound) =
         bound.map_err(|it| Failure::Fatal(unusable(address, "--address", &it)))?;
-    let routes = Router::new().route("/health-check", get(health)).route("/metrics", get(metrics));
+    let mut routes =
+        Router::new().route("/health-check", get(health)).route("/metrics", get(metrics));
+    if flags.serves_snapshots {
+        routes = routes.route("/snapshotz", get(snapshot));
+    }
     tokio::spawn(windlass_listen::serve_http(listener, routes.with_state(monitor)));
     Ok(bound)
 }
@@ -61,4 +66,15 @@ async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], monitor.metrics())
+}
+
+async fn snapshot(State(monitor): State<Arc<Monitor>>) -> Response {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let Ok(_turn) = TURN.try_lock() else {
+        return (StatusCode::TOO_MANY_REQUESTS, "another snapshot is being made").into_response();
+    };
+    match monitor.board.debugging_snapshot().await {
+        Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why).into_response(),
+    }
 }

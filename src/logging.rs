@@ -1,4 +1,4 @@
-//! Log lines on standard error, as text or JSON.
+//! Log lines on standard error and in a file, as text or JSON.
 
 use std::{
     fmt,
@@ -21,9 +21,10 @@ use tracing_subscriber::{
 };
 use windlass_flags::{Flags, LogFlags, LogFormat, Severity};
 
-use crate::terminal::escape;
+use crate::{log_file::LogFile, terminal::escape};
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+static FILE: OnceLock<LogFile> = OnceLock::new();
 
 /// Starts logging, with the command line's own warnings.
 pub fn start(flags: &Flags) {
@@ -32,6 +33,12 @@ pub fn start(flags: &Flags) {
             .with(filter(&flags.logs))
             .with(Lines(flags.logs.format))
             .init();
+    }
+    if let Some(path) = &flags.logs.file {
+        match LogFile::open(path, flags.logs.most_mebibytes.map(|it| u64::from(it) << 20)) {
+            Ok(file) => _ = FILE.set(file),
+            Err(error) => tracing::warn!("cannot write to --log-file {}: {error}", path.display()),
+        }
     }
     for warning in &flags.warnings {
         tracing::warn!("{warning}");
@@ -74,7 +81,9 @@ impl<S: Subscriber> Layer<S> for Lines {
 
 fn write_line(line: String) {
     // With standard error gone there is nobody left to tell, and scaling should go on.
-    let _ = io::stderr().write_all((line + "\n").as_bytes());
+    let line = line + "\n";
+    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = FILE.get().map(|it| it.write(&line));
 }
 
 struct Record {

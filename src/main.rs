@@ -6,6 +6,7 @@ mod connect;
 mod failure;
 mod health;
 mod http;
+mod log_file;
 mod logging;
 mod metrics;
 mod monitor;

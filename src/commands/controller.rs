@@ -72,7 +72,7 @@ struct Elected {
 
 /// Connects before waiting, so that a wrong set-up fails during its rollout and not at takeover.
 async fn stand_for_election(flags: &Flags, monitor: &Arc<Monitor>) -> Result<Elected, Failure> {
-    let address = http::serve(&flags.http.address, monitor.clone()).await?;
+    let address = http::serve(&flags.http, monitor.clone()).await?;
     info!("windlass {} is serving on {address}", env!("CARGO_PKG_VERSION"));
     if let Some(address) = flags.http.ui_address.clone() {
         ui::start(address, monitor.board.clone()).await;

@@ -80,9 +80,9 @@ async fn add_objects(
     config: &Config,
 ) -> Result<(), Failure> {
     let (uses, mut templates) = (Uses::default(), OrderedSet::default());
-    for kind in
-        Kind::ALL.into_iter().filter(|it| *it != Kind::PodTemplate && config.follows(*it, &uses))
-    {
+    for kind in Kind::ALL.into_iter().filter(|it| {
+        !matches!(it, Kind::PodTemplate | Kind::ResourceQuota) && config.follows(*it, &uses)
+    }) {
         let add = |object: Value| {
             if let Ok(Decoded { object: Some(decoded), .. }) =
                 decode_json(kind, object.to_string().as_bytes())

@@ -42,6 +42,7 @@ fn pass(metrics: &mut Metrics, second: i64, plan: &Plan) {
 
 fn group(id: &str) -> GroupReport {
     GroupReport {
+        template: None,
         options: Default::default(),
         id: id.into(),
         min: 1,

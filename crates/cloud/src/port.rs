@@ -94,6 +94,10 @@ pub trait Cloud: Send + Sync {
         Ok(())
     }
 
+    /// Names the machines that are down and still have a StatefulSet's pod. That pod starts nowhere
+    /// else until its Node has gone, so such a machine had better count as stopped than as parked.
+    fn note_stranding(&self, _provider_ids: &[Sym]) {}
+
     /// Waits for the next messages of the interruption queue, for at most 30 s. `None` if there is
     /// no queue. A message comes again, and in any order, until it is acknowledged.
     async fn receive_interruptions(&self) -> Option<Result<Delivery, CloudError>> {

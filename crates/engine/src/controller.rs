@@ -7,7 +7,9 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use windlass_cloud::CachedGroup;
-use windlass_model::{Change, CloudError, ClusterState, Kind, Node, Object, Pause, Taint};
+use windlass_model::{
+    Change, CloudError, ClusterState, Kind, Node, Object, ObjectKey, OwnerKind, Pause, Sym, Taint,
+};
 use windlass_plan::Action;
 use windlass_planner::{ExpanderChain, KnownGroup, Memory, Snapshot, Stage};
 
@@ -174,6 +176,13 @@ impl Controller {
                     self.schedule.pod_became_pending();
                 }
             }
+            Change::Put(Object::Controller(it)) if settings.planner.pods.proactive => {
+                let key = (it.kind.clone(), ObjectKey::new(&it.namespace, &it.name));
+                let before = self.cluster.controllers.get(&key).map_or(0, |it| it.wanted_at_once);
+                if it.wanted_at_once > before {
+                    self.schedule.pod_became_pending();
+                }
+            }
             Change::Put(Object::Node(node)) => self.note_node(node),
             Change::Put(Object::ProvisioningRequest(it)) if it.conditions.is_empty() => {
                 self.schedule.pod_became_pending();
@@ -285,6 +294,7 @@ impl Controller {
         self.actions.start(rest);
         self.actions.acknowledge(std::mem::take(&mut self.unacknowledged));
 
+        context.ports.cloud.note_stranding(&stranding(&self.cluster));
         let followed = plan.groups.iter().filter(|group| group.awaits_launch);
         self.refresh.followed.send_replace(followed.map(|group| group.id.clone()).collect());
         let cloud_error = self.refresh.outage();
@@ -316,4 +326,13 @@ impl Controller {
         self.catch_up();
         self.schedule.credit_last_pass();
     }
+}
+
+fn stranding(cluster: &ClusterState) -> Vec<Sym> {
+    let strands = |node: &&Arc<Node>| {
+        let mut owners = cluster.pods_on(&node.name).iter().filter_map(|it| it.owner.as_ref());
+        owners.any(|it| it.kind == OwnerKind::StatefulSet)
+    };
+    let down = cluster.nodes.values().filter(|it| !it.conditions.ready);
+    down.filter(strands).filter_map(|it| it.provider_id.clone()).collect()
 }

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use windlass_cloud::{NearMiss, PriceNotice, SizeRestored};
 use windlass_model::{
     Amount, CloudError, GoDuration, GroupId, Instance, Node, Pause, Pod, Resource, Resources, Sym,
-    some_groups,
+    names, some_groups,
 };
 use windlass_plan::{
     BufferReport, Cause, DisruptionReason, Ending, Force, Growth, Halt, InstanceRemovalCause,
@@ -311,8 +311,13 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
             for (name, value) in total.others() {
                 write!(f, ", {} {name}", Amount(&Resource::Other(name.clone()), *value))?;
             }
-            let is_foreseen = growth.pods.iter().any(|pod| pod.uid.is_empty());
-            f.write_str(if is_foreseen { ") once their node has gone" } else { ")" })
+            let foreseen = growth.pods.iter().filter(|pod| pod.uid.is_empty());
+            let is_expected = |it: &Pod| it.key.name.ends_with(names::EXPECTED_POD_SUFFIX);
+            match (foreseen.clone().filter(|it| is_expected(it)).count() as u32, foreseen.count()) {
+                (0, 0) => f.write_str(")"),
+                (0, _) => f.write_str(") once their node has gone"),
+                (count, _) => write!(f, "), counting {} yet to be made", counted(count, "replica")),
+            }
         }
     }
 }
@@ -359,6 +364,12 @@ fn write_notice(f: &mut fmt::Formatter<'_>, notice: &Notice) -> fmt::Result {
             "stopped buying nodes in {group} for pods like {} for {}: node {node} was bought for \
              them and is Ready, yet the scheduler refuses them",
             pod.key,
+            GoDuration(*pause)
+        ),
+        Notice::ReplicasNotMade { workload, missing, pause } => write!(
+            f,
+            "{workload} has stopped making pods, {missing} short of what it wants: no node is \
+             launched ahead for it until it goes on, and for at least {}; see its Events",
             GoDuration(*pause)
         ),
         Notice::SwapBegan(swap) => write!(f, "replacing {swap}"),

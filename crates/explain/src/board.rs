@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::{Notify, oneshot};
 use windlass_engine::{Decision, Observer, Pass};
-use windlass_model::{ClusterState, PodKey, Sym, Timestamp};
+use windlass_model::{ClusterState, Pod, PodKey, Sym, Timestamp};
 use windlass_provider::lock;
 
 use crate::{
@@ -59,6 +59,8 @@ pub struct Board {
     other_leader: OnceLock<OtherLeader>,
     /// Questions that wait for a look at the loop's pods.
     waiting: Mutex<Vec<(Question, oneshot::Sender<Reply>)>>,
+    /// The request for `/snapshotz` that waits for them.
+    wants_pods: Mutex<Option<oneshot::Sender<Vec<Arc<Pod>>>>>,
     snapshot_requested: Notify,
 }
 
@@ -70,6 +72,7 @@ impl Board {
             history: Mutex::new(History::new(source != Source::Report)),
             other_leader: OnceLock::new(),
             waiting: Mutex::default(),
+            wants_pods: Mutex::default(),
             snapshot_requested: Notify::new(),
         }
     }
@@ -108,6 +111,19 @@ impl Board {
         self.answer(&question, None)
     }
 
+    /// The body of `/snapshotz`. It can be large, so the caller asks for one at a time.
+    pub async fn debugging_snapshot(&self) -> Result<String, String> {
+        let frame = self.scene().map_err(|it| it.to_string())?.frame;
+        let (sender, pods) = oneshot::channel();
+        *lock(&self.wants_pods) = Some(sender);
+        self.snapshot_requested.notify_one();
+        let Ok(Ok(pods)) = tokio::time::timeout(PATIENCE, pods).await else {
+            return Err("the loop is busy: try again".into());
+        };
+        let text = tokio::task::spawn_blocking(move || crate::snapshotz::render(&frame, &pods));
+        text.await.map_err(|it| it.to_string())?.map_err(|it| it.to_string())
+    }
+
     pub(crate) fn scene(&self) -> Result<Scene<'_>, Unanswered> {
         if let Some(leader) = self.other_leader.get().and_then(|other_leader| other_leader()) {
             return Err(Unanswered::Standby(leader));
@@ -144,6 +160,9 @@ impl Observer for Board {
     }
 
     fn look(&self, cluster: &ClusterState) {
+        if let Some(sender) = lock(&self.wants_pods).take() {
+            let _ = sender.send(cluster.pods().cloned().collect());
+        }
         let waiting = std::mem::take(&mut *lock(&self.waiting));
         for (question, sender) in waiting {
             // Whoever asked may have left.

@@ -9,6 +9,7 @@ mod frame;
 mod history;
 mod page;
 mod server;
+mod snapshotz;
 mod text;
 pub mod view;
 

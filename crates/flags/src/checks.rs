@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use windlass_model::GoDuration;
 
-use crate::{
-    FlagError, Flags,
-    kinds::boolean,
-    table::{Section, UNAVAILABLE},
-};
+use crate::{FlagError, Flags};
 
 pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     let rules = [lease_timings, one_kind_of_grace, schedulers, unique_groups];
@@ -29,10 +25,7 @@ pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     http.max_startup_time =
         http.max_startup_time.max(http.max_inactivity).max(http.max_failing_time);
 
-    let warnings: Vec<_> = asked_for(flags, &UNAVAILABLE)
-        .map(|name| format!("--{name} is ignored: it is not available in this release"))
-        .chain(thresholds_over_one(flags))
-        .collect();
+    let warnings: Vec<_> = thresholds_over_one(flags).collect();
     flags.warnings.extend(warnings);
     Ok(())
 }
@@ -97,16 +90,6 @@ fn unique_groups(flags: &Flags) -> Result<(), String> {
         Some(group) => Err(format!("--nodes gives {:?} two different sets of limits", group.name)),
         None => Ok(()),
     }
-}
-
-/// A switch that is turned off, or an empty value, asks for nothing.
-fn asked_for(flags: &Flags, section: &Section) -> impl Iterator<Item = &'static str> {
-    let asking = section.flags.iter().filter(|flag| match flags.given(flag.name) {
-        Some(value) if flag.placeholder.is_none() => boolean(value) == Ok(true),
-        Some(value) => !value.is_empty(),
-        None => false,
-    });
-    asking.map(|flag| flag.name)
 }
 
 /// Cluster Autoscaler runs with these, so they are no error, but 50 is usually meant as 0.5.

@@ -85,6 +85,7 @@ pub struct HttpFlags {
     pub max_failing_time: Duration,
     pub max_startup_time: Duration,
     pub per_group_metrics: bool,
+    pub serves_snapshots: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -99,6 +100,8 @@ pub struct LogFlags {
     pub verbosity: i32,
     pub format: LogFormat,
     pub threshold: Severity,
+    pub file: Option<PathBuf>,
+    pub most_mebibytes: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -31,8 +31,6 @@ mod inert;
 mod process;
 mod scaling;
 
-pub(crate) use inert::UNAVAILABLE;
-
 pub struct Flag {
     pub name: &'static str,
     /// Stands for the value in help. A switch has none.
@@ -49,7 +47,7 @@ pub struct Section {
     pub flags: &'static [Flag],
 }
 
-pub static SECTIONS: [&Section; 17] = [
+pub static SECTIONS: [&Section; 16] = [
     &process::CLOUD,
     &process::KUBERNETES,
     &scaling::SCALE_UP,
@@ -65,7 +63,6 @@ pub static SECTIONS: [&Section; 17] = [
     &process::MONITORING,
     &process::GENERAL,
     &process::OLD_NAMES,
-    &UNAVAILABLE,
     &inert::NO_EFFECT,
 ];
 

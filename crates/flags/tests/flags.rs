@@ -346,14 +346,6 @@ fn the_flags_for_batch_work_start_without_a_warning() {
 }
 
 #[test]
-fn a_missing_feature_gets_one_warning() {
-    assert_eq!(
-        flags("--enable-proactive-scaleup --enable-proactive-scaleup --profiling").warnings,
-        ["--enable-proactive-scaleup is ignored: it is not available in this release"]
-    );
-}
-
-#[test]
 fn a_threshold_written_as_a_percentage_gets_a_warning() {
     assert!(flags("--scale-down-utilization-threshold=50").warnings[0].contains("a fraction"));
 }

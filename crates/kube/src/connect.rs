@@ -26,6 +26,7 @@ pub struct Config {
     pub buffers: Option<BufferAccess>,
     pub provisioning_requests: bool,
     pub capacity_quotas: bool,
+    pub resource_quotas: bool,
 }
 
 impl Config {

@@ -58,6 +58,7 @@ pub fn resource(kind: Kind) -> &'static str {
         Kind::PodTemplate => "podtemplates",
         Kind::ProvisioningRequest => "provisioningrequests",
         Kind::CapacityQuota => "capacityquotas",
+        Kind::ResourceQuota => "resourcequotas",
     }
 }
 

@@ -23,6 +23,7 @@ impl Config {
             Kind::Buffer => self.buffers.is_some(),
             Kind::PodTemplate | Kind::ProvisioningRequest => self.provisioning_requests,
             Kind::CapacityQuota => self.capacity_quotas,
+            Kind::ResourceQuota => self.resource_quotas,
             Kind::DeviceTaintRule | Kind::ClaimTemplate => return Wanted::OnceUsed,
             _ if Kind::POD_GROUPS.contains(&kind) => return Wanted::OnceUsed,
             _ => true,

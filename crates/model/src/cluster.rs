@@ -14,7 +14,7 @@ use pods::Pods;
 use crate::{
     Attachment, Buffer, CapacityQuota, Controller, CsiDriver, CsiNode, DaemonSet, Gang, Namespace,
     Node, OrderedMap, OrderedSet, OwnerKind, Pdb, Pod, PodGroup, PodKey, PodTemplate,
-    PriorityConfig, ProvisioningRequest, Pvc, ResourceSlice, Resources, SchedulerProfile,
+    PriorityConfig, ProvisioningRequest, Pvc, Quota, ResourceSlice, Resources, SchedulerProfile,
     StorageCapacity, StorageClass, Sym, Volume,
 };
 
@@ -40,6 +40,7 @@ pub struct ClusterState {
     pub pod_templates: OrderedMap<ObjectKey, PodTemplate>,
     pub provisioning_requests: OrderedMap<ObjectKey, Arc<ProvisioningRequest>>,
     pub capacity_quotas: OrderedMap<Sym, Arc<CapacityQuota>>,
+    pub resource_quotas: OrderedMap<ObjectKey, Quota>,
     profile: SchedulerProfile,
     /// Those that the profile ignores and that some pod has asked for.
     ignored_resources: OrderedSet<Sym>,
@@ -187,6 +188,7 @@ impl ClusterState {
             Object::PodTemplate(template) => put(&mut self.pod_templates, key, template),
             Object::ProvisioningRequest(it) => put(&mut self.provisioning_requests, key, it),
             Object::CapacityQuota(quota) => put(&mut self.capacity_quotas, key.name, quota),
+            Object::ResourceQuota(_, quota) => put(&mut self.resource_quotas, key, quota),
         }
     }
 
@@ -285,6 +287,7 @@ impl ClusterState {
             Kind::PodTemplate => self.pod_templates.swap_remove(&key).is_some(),
             Kind::ProvisioningRequest => self.provisioning_requests.swap_remove(&key).is_some(),
             Kind::CapacityQuota => self.capacity_quotas.swap_remove(&key.name).is_some(),
+            Kind::ResourceQuota => self.resource_quotas.swap_remove(&key).is_some(),
         }
     }
 
@@ -331,6 +334,7 @@ impl ClusterState {
             Kind::PodTemplate => self.pod_templates.clear(),
             Kind::ProvisioningRequest => self.provisioning_requests.clear(),
             Kind::CapacityQuota => self.capacity_quotas.clear(),
+            Kind::ResourceQuota => self.resource_quotas.clear(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttachLimit, Labels, Resources, Sym, Taint, Timestamp};
+use crate::{AttachLimit, Labels, OrderedMap, Resources, Sym, Taint, Timestamp};
 
 pub type GroupId = Sym;
 
@@ -73,6 +73,13 @@ impl Group {
         self.withdrawable() > 0 && self.may_withdraw() && !self.launches_suspended
     }
 
+    /// Whether a drained machine is parked. Those that are outdated are never started again, so the
+    /// maximum has to bound them.
+    pub fn has_room_to_park(&self) -> bool {
+        self.options.parks
+            && self.desired + self.lifecycle.parked.provider_ids.len() as u32 <= self.max
+    }
+
     /// Whether instances beyond the desired size would stay.
     pub fn keeps_surplus(&self) -> bool {
         matches!(self.scale_in, ScaleIn::AllProtected | ScaleIn::Suspended)
@@ -101,6 +108,10 @@ pub struct GroupLifecycle {
     /// clause, such as `its MachineDeployment is paused`.
     pub hold: Option<Sym>,
     pub parked: Parked,
+    /// The instances that are as large as several of the template's nodes, and as how many.
+    pub oversized: OrderedMap<Sym, u32>,
+    /// Its Nodes' provider ids may have only their last part in common with its instances'.
+    pub has_loose_ids: bool,
     /// The cloud launches a replacement by itself on a rebalance recommendation.
     pub rebalances: bool,
     /// Some of its instances are spot, whatever their labels say.

@@ -129,3 +129,6 @@ pub fn is_identifier(attribute: &str) -> bool {
     ["uuid", "guid", "serial", "mac"].iter().any(|it| short.contains(it))
         && !short.contains("machine")
 }
+
+/// Ends the name of a pod that its controller has yet to make. No real pod has a star in its name.
+pub const EXPECTED_POD_SUFFIX: &str = "-*";

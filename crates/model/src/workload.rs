@@ -12,6 +12,9 @@ pub struct Controller {
     pub name: Sym,
     /// `spec.replicas`, or a Job's `spec.parallelism`.
     pub replicas: u32,
+    /// How many pods it would have at this moment, if making one took no time. Zero for one that is
+    /// suspended, finished or being deleted, and for one that waits for each pod before the next.
+    pub wanted_at_once: u32,
     /// `None` for the other kinds, and for a Job that could not be understood.
     pub job: Option<Job>,
 }

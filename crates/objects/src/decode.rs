@@ -71,6 +71,8 @@ pub fn api_versions(kind: Kind) -> Vec<&'static str> {
         }
         Kind::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
         Kind::PodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
+        // It is not among the kinds, since the simulator admits every pod.
+        Kind::ResourceQuota => &["v1"],
         _ => &[],
     };
     KINDS.iter().filter(|it| it.2 == kind).map(|it| it.1).chain(older.iter().copied()).collect()
@@ -114,6 +116,7 @@ pub fn decode_json(kind: Kind, json: &[u8]) -> Result<Decoded, DecodeError> {
         Kind::PodTemplate => from_json::<wire::PodTemplate>,
         Kind::ProvisioningRequest => from_json::<wire::ProvisioningRequest>,
         Kind::CapacityQuota => from_json::<wire::CapacityQuota>,
+        Kind::ResourceQuota => from_json::<wire::ResourceQuota>,
     };
     decode(kind, json)
 }

@@ -53,5 +53,5 @@ macro_rules! with_metadata {
 with_metadata! {
     Attachment Buffer CapacityQuota ClaimTemplate ConfigMap Controller CsiDriver CsiNode DaemonSet
     DeviceClass DeviceTaintRule Job Namespace Node Pdb PersistentVolume Pod PodGroup PodTemplate
-    ProvisioningRequest Pvc ResourceClaim ResourceSlice StorageCapacity StorageClass
+    ProvisioningRequest Pvc ResourceClaim ResourceQuota ResourceSlice StorageCapacity StorageClass
 }

@@ -80,6 +80,12 @@ pub enum Notice {
         node: Sym,
         pause: Duration,
     },
+    /// Room was planned for replicas that their controller has then not made.
+    ReplicasNotMade {
+        workload: String,
+        missing: u32,
+        pause: Duration,
+    },
     /// A node was bought for the buffer of this name, and turned out not to take its pods.
     RoomUnusable {
         group: GroupId,
@@ -165,6 +171,8 @@ pub struct GroupReport {
     pub outdated: u32,
     /// Pod shapes that are not bought here because the scheduler refused them.
     pub refused_shapes: u32,
+    /// Its next node, in its first zone.
+    pub template: Option<Arc<Node>>,
     pub problems: Vec<Problem>,
 }
 

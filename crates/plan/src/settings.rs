@@ -42,6 +42,10 @@ pub struct PodSettings {
     /// If not empty, pending pods of other schedulers cause no scale-up.
     pub allowed_schedulers: Vec<Sym>,
     pub new_pod_delay: Duration,
+    /// Replicas that a controller has yet to make count too, up to so many.
+    pub proactive: bool,
+    #[default(5000)]
+    pub most_expected: u32,
 }
 
 impl PodSettings {

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 pub(crate) use reserve::{BufferCheck, Reserve, in_order_of_use};
 use rustc_hash::FxHashMap;
-use size::Quotas;
+pub(crate) use size::Quotas;
 use windlass_fit::{admits, replacement};
 use windlass_model::{
     Buffer, BufferSource, ClusterState, Node, ObjectKey, Owner, OwnerKind, Pod, PodKey, Sym,

@@ -12,7 +12,7 @@ use crate::{
     launches::{Attempt, GroupLaunches, Launches},
     limits,
     pass::Pass,
-    provider_id::machine_name,
+    provider_id::{is_index, machine_name},
 };
 
 const WITHDRAWAL_GAP: Duration = Duration::from_secs(10);
@@ -202,11 +202,6 @@ fn doubt(
     let node = unmatched.find(|it| could_be(it.node))?.node;
     let provider_id = node.provider_id.clone();
     Some(Problem::UnmatchedNode { instances: 1, node: node.name.clone(), provider_id })
-}
-
-/// Every Azure scale set numbers its VMs from 0.
-fn is_index(machine_name: &str) -> bool {
-    machine_name.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn is_another_machine(node: &Node, instance: &Instance) -> bool {

@@ -26,7 +26,7 @@ pub(crate) struct Demand {
     pub sample: Arc<Pod>,
     pub count: u32,
     /// Where it came from: the pending pods, oldest first, and then the replacements that
-    /// displaced pods will get. A CapacityBuffer has none.
+    /// displaced pods will get and the replicas that are expected. A CapacityBuffer has none.
     pub pods: Vec<Arc<Pod>>,
 }
 
@@ -38,9 +38,13 @@ impl Demand {
 }
 
 /// The demand in placing order, highest priority first, then by affinity, then largest first.
-/// Pending pods that make
-/// no demand are reported instead.
-pub(crate) fn gather(pass: &Pass, world: &World, gangs: &Gangs) -> (Vec<Demand>, Vec<PodReport>) {
+/// Pending pods that make no demand are reported instead.
+pub(crate) fn gather(
+    pass: &Pass,
+    world: &World,
+    gangs: &Gangs,
+    expected: Vec<Arc<Pod>>,
+) -> (Vec<Demand>, Vec<PodReport>) {
     let mut reports = Vec::new();
     let settings = &pass.settings.pods;
     let mut pending: Vec<_> = pass
@@ -51,7 +55,8 @@ pub(crate) fn gather(pass: &Pass, world: &World, gangs: &Gangs) -> (Vec<Demand>,
     pending.sort_unstable_by(|a, b| (a.created, &a.key).cmp(&(b.created, &b.key)));
 
     let foreseen = pass.displaced.iter().map(|(_, pod)| replacement(pod));
-    let foreseen = Vec::from_iter(foreseen.filter(|pod| disregard(pass, pod).is_none()));
+    let foreseen =
+        Vec::from_iter(foreseen.filter(|pod| disregard(pass, pod).is_none()).chain(expected));
 
     let mut likeness = Likeness::new(pass.cluster, world);
     let mut by_shape: OrderedMap<_, OrderedMap<DemandKey, Vec<Arc<Pod>>>> = OrderedMap::default();

@@ -26,7 +26,7 @@ use crate::{
     dra,
     launches::Launches,
     per_group::PerGroup,
-    provider_id::provider_key,
+    provider_id::{provider_aliases, provider_key},
     snapshot::Snapshot,
     time::{Moment, Timers},
 };
@@ -127,17 +127,21 @@ impl<'a> InventoryTaker<'a, '_> {
         self.memory.notices.review(snapshot.groups, timers);
         let parked = snapshot.groups.iter().flat_map(|it| &it.group.lifecycle.parked.provider_ids);
         let parked = FxHashSet::from_iter(parked.map(provider_key));
-        let has_pool = snapshot.groups.iter().any(|it| it.group.lifecycle.parked.usable > 0);
+        let mut pools = snapshot.groups.iter().map(|it| &it.group.lifecycle.parked);
+        let has_unlisted_pool = pools.any(|it| it.usable as usize > it.provider_ids.len());
+        let aliases =
+            provider_aliases(snapshot.groups.iter().map(|it| &it.group), snapshot.cluster);
         let mut onsets = Onsets::new();
         for node in snapshot.cluster.nodes.values() {
             let Some(id) = world.find(&node.name) else { continue };
             let member = node.provider_id.as_ref().and_then(|id| {
-                let (member, has_node) = members.get_mut(&provider_key(id))?;
+                let key = aliases.get(id).cloned().unwrap_or_else(|| provider_key(id));
+                let (member, has_node) = members.get_mut(&key)?;
                 *has_node = true;
                 Some(*member)
             });
             let facts = NodeFacts::new(id, node, member, timers.now);
-            if member.is_none() && is_parked(node, &parked, has_pool) {
+            if member.is_none() && is_parked(node, &parked, has_unlisted_pool) {
                 readiness::count(&mut inventory.counts, NodeState::Parked, false, false);
                 let state = NodeState::Parked;
                 inventory.nodes.push(NodeFacts { state, is_ready: false, ..facts });
@@ -228,6 +232,19 @@ impl<'a> InventoryTaker<'a, '_> {
                     settings,
                     timers,
                 );
+                // A parked machine that cannot be started again still has its Node.
+                if matches!(instance.state, InstanceState::Failed(_))
+                    && facts.state == NodeState::Starting
+                    && !node.conditions.ready
+                    && self
+                        .snapshot
+                        .cluster
+                        .hosted_on(&node.name)
+                        .is_none_or(|it| it.workloads == 0)
+                {
+                    facts.late = true;
+                    inventory.groups[index].unregistered.push(instance);
+                }
             }
             None if is_ready(uses_dra) => {}
             None if timers.now.age(node.created) < settings.health.max_startup_time => {
@@ -280,10 +297,10 @@ impl<'a> InventoryTaker<'a, '_> {
 
 /// For a Node in no group. One that is Ready is still being prepared, or has yet to be stopped.
 /// A cloud may tell only how many machines a pool has, and their Nodes then show by their taint.
-fn is_parked(node: &Node, parked: &FxHashSet<Sym>, has_pool: bool) -> bool {
+fn is_parked(node: &Node, parked: &FxHashSet<Sym>, has_unlisted_pool: bool) -> bool {
     let is_listed =
         || node.provider_id.as_ref().is_some_and(|id| parked.contains(&provider_key(id)));
-    let is_off = || has_pool && node.marks.taint(readiness::SHUTDOWN_TAINT).is_some();
+    let is_off = || has_unlisted_pool && node.marks.taint(readiness::SHUTDOWN_TAINT).is_some();
     !node.conditions.ready && (is_listed() || is_off())
 }
 

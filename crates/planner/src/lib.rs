@@ -32,6 +32,8 @@ mod cleanup;
 mod mix;
 mod requests;
 
+mod proactive;
+
 mod provisioning;
 
 mod disruption;
@@ -43,7 +45,7 @@ mod report;
 
 pub use disruption::{DrainJudge, Fate, JobPods, Pdbs, holds};
 pub use inventory::taint_type;
-pub use provider_id::{machine_name, provider_key};
+pub use provider_id::{machine_name, provider_aliases, provider_key};
 pub use provisioning::{ExpanderChain, Priorities};
 pub use snapshot::{KnownGroup, Snapshot};
 pub use state::{Memory, Resumed, StateError, StoredState};

@@ -55,6 +55,7 @@ use crate::{
     pass::Pass,
     per_group::PerGroup,
     placer::Run,
+    proactive::ProactiveMemory,
     requests::RequestMemory,
     templates::NodeTemplate,
     time::Moment,
@@ -65,6 +66,8 @@ pub(crate) struct ProvisioningMemory {
     #[serde(serialize_with = "store_wary")]
     pub guards: PerGroup<RunawayGuard>,
     move_pauses: MovePauses,
+    #[serde(default, skip_serializing_if = "ProactiveMemory::stores_nothing")]
+    proactive: ProactiveMemory,
     #[serde(skip)]
     last: Carried,
     #[serde(skip)]
@@ -77,7 +80,9 @@ fn store_wary<S: Serializer>(guards: &PerGroup<RunawayGuard>, to: S) -> Result<S
 
 impl ProvisioningMemory {
     pub fn stores_nothing(&self) -> bool {
-        self.move_pauses.0.stores_nothing() && self.guards.all().all(|(_, it)| it.stores_nothing())
+        self.move_pauses.0.stores_nothing()
+            && self.proactive.stores_nothing()
+            && self.guards.all().all(|(_, it)| it.stores_nothing())
     }
 
     fn find_stored_shapes(&mut self, pass: &Pass, wants: &[buffers::Want]) {
@@ -209,7 +214,9 @@ pub(crate) fn decide(
 ) -> Provisioned {
     pass.redefined.iter().for_each(|group| memory.guards[*group].pardon());
     let gangs = Gangs::find(pass);
-    let (mut demands, mut pods) = demand::gather(pass, world, &gangs);
+    let mut notices = Vec::new();
+    let expected = memory.proactive.expected(pass, &mut notices);
+    let (mut demands, mut pods) = demand::gather(pass, world, &gangs, expected);
     let (claimants, requests) = memory.requests.gather(pass);
     let (wants, buffers) = buffers::gather(pass);
     memory.find_stored_shapes(pass, &wants);
@@ -222,13 +229,20 @@ pub(crate) fn decide(
             pods: pending_only(pass, pods),
             buffers,
             requests,
+            notices,
             expected,
             ..Provisioned::default()
         };
     }
     let headroom = refill::demands(pass, &memory.last.refill, &wants);
     let wanted = claimants.iter().map(|it| &it.demands[..]).chain([&demands[..], &headroom]);
-    let notices = runaway::review(pass, world, wanted, &memory.last.assembled, &mut memory.guards);
+    notices.extend(runaway::review(
+        pass,
+        world,
+        wanted,
+        &memory.last.assembled,
+        &mut memory.guards,
+    ));
     if demands.is_empty()
         && wants.is_empty()
         && claimants.is_empty()
@@ -285,7 +299,8 @@ pub(crate) fn decide(
 
 /// Leaves out the pods that are only foreseen.
 fn pending_only(pass: &Pass, mut reports: Vec<PodReport>) -> Vec<PodReport> {
-    if !pass.displaced.is_empty() || pass.settings.requests.enabled {
+    if !pass.displaced.is_empty() || pass.settings.requests.enabled || pass.settings.pods.proactive
+    {
         reports.iter_mut().for_each(|it| it.pods.retain(|pod| !is_replacement(pod)));
         reports.retain(|it| !it.pods.is_empty());
     }

@@ -101,6 +101,10 @@ fn group(pass: &Pass, index: usize, memory: &Memory, nodes: &[NodeReport]) -> Gr
         unneeded: facts.nodes.iter().filter(is_unneeded).count() as u32,
         outdated: facts.group.live().filter(|it| it.outdated).count() as u32,
         refused_shapes: memory.provisioning.guards[index].refused_shapes(),
+        template: pass.node_templates[index]
+            .as_ref()
+            .ok()
+            .map(|it| it.zone_templates[0].node.clone()),
         problems: problems(pass, index, &memory.launches.groups[index]),
     }
 }

@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 use windlass_cloud::{Drained, Replacement, Retry, Withdrawal};
 use windlass_engine::ClusterError;
-use windlass_model::{CloudError, CloudErrorKind, Group, Instance, Node, NodeMarks, ScaleIn, Sym};
+use windlass_model::{
+    CloudError, CloudErrorKind, Group, Instance, Node, NodeMarks, Pod, SafeToEvict, ScaleIn, Sym,
+};
+use windlass_planner::machine_name;
 
 use crate::{Verification, run::Stopped};
 
@@ -47,15 +50,24 @@ impl Verification {
             let state = match self.read().await {
                 Err(error) => error.to_string(),
                 Ok(group) => match self.newcomer(&group) {
+                    Some(instance)
+                        if group.desired > self.before.desired + 1
+                            && self.is_busy(&group, instance) =>
+                    {
+                        return Err(
+                            "somebody else has grown the group too, and its new nodes are busy"
+                                .into(),
+                        );
+                    }
                     Some(instance) => {
                         *chosen = Some(instance.id.clone());
-                        match self.remove(instance).await? {
+                        match self.remove(&group, instance).await? {
                             None => return Ok(()),
                             Some(error) => error.to_string(),
                         }
                     }
-                    None if group.desired > self.before.desired => {
-                        is_withdrawn |= self.withdraw(&group).await?;
+                    None if group.desired > self.before.desired && !is_withdrawn => {
+                        is_withdrawn = self.withdraw(&group).await?;
                         "the cloud still owes the instance, and would choose one itself if the size were lowered".into()
                     }
                     None if is_withdrawn || chosen.is_some() || began.elapsed() > READ_LAG => {
@@ -71,9 +83,9 @@ impl Verification {
 
     async fn withdraw(&self, group: &Group) -> Result<bool, String> {
         let turn = self.groups.lock_group(&group.id).await;
+        let is_idle = |it| self.node_of(group, it).is_some() && !self.is_busy(group, it);
         // While its launches fail and none of its nodes is busy, a lower size can cost no pod.
-        let group = &match group.launch_failure.is_some() && group.live().all(|it| self.is_idle(it))
-        {
+        let group = &match group.launch_failure.is_some() && group.live().all(is_idle) {
             true => Group { scale_in: ScaleIn::Impossible, ..group.clone() },
             false => group.clone(),
         };
@@ -88,16 +100,23 @@ impl Verification {
         }
     }
 
-    fn is_idle(&self, instance: &Instance) -> bool {
-        let pods =
-            |node: Arc<Node>| self.cluster.pods_on(&node.name).iter().all(|it| it.is_node_bound());
-        self.node_of(instance).is_some_and(pods)
-    }
-
     /// Gives the error of a try that is safe to repeat.
-    async fn remove(&mut self, instance: &Instance) -> Result<Option<CloudError>, String> {
+    async fn remove(
+        &mut self,
+        group: &Group,
+        instance: &Instance,
+    ) -> Result<Option<CloudError>, String> {
         self.catch_up();
-        let node = self.node_of(instance);
+        let node = self.node_of(group, instance);
+        let name = instance.provider_id.as_ref().map(machine_name).filter(|_| node.is_none());
+        let is_namesake = |it: &&Arc<Node>| it.provider_id.as_ref().map(machine_name) == name;
+        // Its Node may have an id that is spelled otherwise, and pods.
+        let is_index = name.as_ref().is_none_or(|it| it.parse::<u64>().is_ok());
+        if let Some(other) =
+            self.cluster.nodes.values().find(is_namesake).filter(|_| !is_index).cloned()
+        {
+            self.drain(&other).await?;
+        }
         if let Some(node) = &node {
             self.drain(node).await?;
         }
@@ -124,15 +143,18 @@ impl Verification {
     /// Pods that were waiting may have landed on it. They are evicted within their budgets.
     async fn drain(&mut self, node: &Arc<Node>) -> Result<(), String> {
         let (began, cluster) = (Instant::now(), self.setup.cluster.clone());
-        match cluster.edit_node(node, &|marks: &mut NodeMarks| marks.cordoned = true).await {
-            Ok(()) if node.marks.cordoned => {}
-            Ok(()) => self.setup.ok(
-                began,
-                "update nodes",
-                format!("may cordon a Node, here {}", node.name),
-            ),
-            Err(ClusterError::NotFound) => return Ok(()),
-            Err(error) => return Err(format!("{} cannot be cordoned: {error}", node.name)),
+        loop {
+            match cluster.edit_node(node, &|marks: &mut NodeMarks| marks.cordoned = true).await {
+                Ok(()) => break,
+                Err(ClusterError::NotFound) => return Ok(()),
+                Err(error) => {
+                    let state = format!("{} cannot be cordoned: {error}", node.name);
+                    self.pause(began, 1).await.map_err(|why| format!("{why}, and {state}"))?;
+                }
+            }
+        }
+        if !node.marks.cordoned {
+            self.setup.ok(began, "update nodes", format!("may cordon a Node, here {}", node.name));
         }
         let (began, mut evicted) = (Instant::now(), 0);
         let mut state = "its pods have yet to be listed".to_owned();
@@ -148,6 +170,12 @@ impl Verification {
             };
             pods.retain(|it| !it.is_node_bound());
             let Some(first) = pods.first() else { break };
+            if let Some(pod) = pods.iter().find(|it| it.termination.is_none() && must_stay(it)) {
+                return Err(format!(
+                    "{} has landed on {}, and may not be evicted",
+                    pod.key, node.name
+                ));
+            }
             state = format!("{} is still on {}", first.key, node.name);
             for pod in pods.iter().filter(|it| it.termination.is_none()) {
                 let began = Instant::now();
@@ -179,7 +207,10 @@ impl Verification {
                 Ok(Some(group)) if group.live().any(|it| it.id == *id) => {
                     format!("{id} is still in the group")
                 }
-                Ok(Some(group)) if group.desired != self.before.desired => {
+                Ok(Some(group))
+                    if group.desired
+                        != self.before.desired + self.newcomers(&group).count() as u32 =>
+                {
                     format!("the group's size is {}", group.desired)
                 }
                 Ok(Some(group)) => {
@@ -202,4 +233,14 @@ impl Verification {
             self.pause(began, 1).await.map_err(|why| format!("{why}, and {state}"))?;
         }
     }
+}
+
+/// It would not be made again, or has asked to be left alone.
+fn must_stay(pod: &Pod) -> bool {
+    pod.eviction.do_not_disrupt.is_some()
+        || match pod.eviction.safe_to_evict {
+            SafeToEvict::Yes => false,
+            SafeToEvict::Unstated => pod.owner.is_none(),
+            SafeToEvict::No | SafeToEvict::OnCompletion => true,
+        }
 }

@@ -64,7 +64,7 @@ impl Verification {
                                 format!("the cloud lists {}", instance.id),
                             );
                         }
-                        state = match (self.node_of(instance), &instance.provider_id) {
+                        state = match (self.node_of(&group, instance), &instance.provider_id) {
                             (Some(node), _) if is_ready(&node) => {
                                 self.note_node(began, &group, &node);
                                 return Ok(());

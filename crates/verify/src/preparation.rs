@@ -64,7 +64,7 @@ impl Verification {
     fn unfitness(&self) -> Option<String> {
         let group = &self.before;
         for instance in group.live() {
-            let Some(node) = self.node_of(instance) else {
+            let Some(node) = self.node_of(group, instance) else {
                 if instance.state == InstanceState::Stopped {
                     continue;
                 }

@@ -9,11 +9,13 @@ use tokio::{
 use windlass_cloud::{Cloud, Groups, Permission, Retry};
 use windlass_engine::Cluster;
 use windlass_model::{Change, CloudError, ClusterState, Group, Instance, Node};
-use windlass_planner::provider_key;
+use windlass_planner::{provider_aliases, provider_key};
 
 use crate::{CallNames, Journal, Outcome, recorder::Recorder};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+/// A short `--timeout` must not leave a machine running.
+const LEAST_CLEANUP_TIME: Duration = Duration::from_secs(60);
 
 pub struct Setup {
     pub cloud: Arc<dyn Cloud>,
@@ -89,15 +91,26 @@ impl Verification {
         self.groups.lock_group(&self.before.id).await.read(&mut Retry::new(rand::random())).await
     }
 
-    /// The instance that the run has added.
+    /// The instance that the run has added. If others have come too, any will do that is not busy.
     pub(crate) fn newcomer<'g>(&self, group: &'g Group) -> Option<&'g Instance> {
-        group.live().find(|it| self.before.instances.iter().all(|old| old.id != it.id))
+        self.newcomers(group).min_by_key(|it| self.is_busy(group, it))
     }
 
-    pub(crate) fn node_of(&self, instance: &Instance) -> Option<Arc<Node>> {
+    pub(crate) fn newcomers<'g>(&self, group: &'g Group) -> impl Iterator<Item = &'g Instance> {
+        group.live().filter(|it| self.before.instances.iter().all(|old| old.id != it.id))
+    }
+
+    pub(crate) fn is_busy(&self, group: &Group, instance: &Instance) -> bool {
+        let node = self.node_of(group, instance);
+        node.is_some_and(|it| self.cluster.pods_on(&it.name).iter().any(|it| !it.is_node_bound()))
+    }
+
+    pub(crate) fn node_of(&self, group: &Group, instance: &Instance) -> Option<Arc<Node>> {
         let wanted = provider_key(instance.provider_id.as_ref()?);
+        let aliases = provider_aliases([group].into_iter(), &self.cluster);
         let is_it = |node: &&Arc<Node>| {
-            node.provider_id.as_ref().is_some_and(|id| provider_key(id) == wanted)
+            let is_wanted = |id| provider_key(id) == wanted || aliases.get(id) == Some(&wanted);
+            node.provider_id.as_ref().is_some_and(is_wanted)
         };
         self.cluster.nodes.values().find(is_it).cloned()
     }
@@ -119,7 +132,8 @@ impl Verification {
             () = sleep(LOOK_INTERVAL) => {}
         }
         self.catch_up();
-        match began.elapsed() < self.setup.timeout {
+        let least = if ignored > 0 { LEAST_CLEANUP_TIME } else { Duration::ZERO };
+        match began.elapsed() < self.setup.timeout.max(least) {
             true => Ok(()),
             false => Err("--timeout has passed".into()),
         }

@@ -93,9 +93,10 @@ async fn quotes(
     groups: &[Group],
 ) -> Vec<(GroupId, Result<bool, CloudError>)> {
     for _ in 0..LOOKS {
-        let quotes = subject.cloud().prices(groups).await;
+        let mut quotes = subject.cloud().prices(groups).await;
         if !quotes.iter().any(|(_, it)| it.as_ref().is_err_and(|it| it.code == PRICES_LOADING)) {
             let is_right = |price: f64| (price - PRICE).abs() < 1e-6;
+            quotes.sort_by_key(|(id, _)| groups.iter().position(|it| it.id == *id));
             return quotes.into_iter().map(|(id, it)| (id, it.map(is_right))).collect();
         }
         sleep(Duration::from_millis(10)).await;

@@ -133,6 +133,10 @@ pub(crate) fn grant_pod_groups(client: &Client) -> Result<()> {
     grant(client, "pod-groups", None, POD_GROUPS)
 }
 
+pub(crate) fn grant_resource_quotas(client: &Client) -> Result<()> {
+    grant(client, "resource-quotas", None, &[(&[""], "resourcequotas", "", "list watch")])
+}
+
 pub(crate) fn grant_surge(client: &Client) -> Result<()> {
     grant(client, "surge", None, SURGE)
 }

@@ -141,6 +141,10 @@ impl<P: Provider> Testbed<P> {
         rbac::grant_pod_groups(self.client())
     }
 
+    pub fn grant_resource_quotas(&self) -> Result<()> {
+        rbac::grant_resource_quotas(self.client())
+    }
+
     pub fn grant_surge(&self) -> Result<()> {
         rbac::grant_surge(self.client())
     }

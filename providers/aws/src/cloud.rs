@@ -213,6 +213,7 @@ impl Cloud for AwsCloud {
 
     async fn grow(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_grow(group, to)?;
+        self.warm_pools.take_back(&self.api, group, to.saturating_sub(group.desired)).await;
         self.launches.note_grow(&group.id, to, self.api.now());
         let units = self.catalog.placement(&group.id).units;
         self.api.set_desired(&group.id, units.map_or(to, |it| it.grown(to))).await

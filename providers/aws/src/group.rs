@@ -55,7 +55,7 @@ pub fn convert(
     let allowed = Sizes { min, max, ..own };
     let units = Units::of(group, allowed, machines.as_ref().ok(), known)?;
     let Sizes { min, max, desired } = units.as_ref().map_or(allowed, Units::in_nodes);
-    known.placements.insert(name(group).into(), Placement::of(group, units));
+    known.placements.insert(name(group).into(), Placement::of(group, units.clone()));
 
     let mut warnings = std::mem::take(&mut declared.warnings);
     warnings.extend(machines.iter().flat_map(|machines| template::warnings(machines, &declared)));
@@ -70,7 +70,7 @@ pub fn convert(
         let machine = machine::fingerprint(group, &launches);
         template::build(machine, &machines, &declared, region, &zones)
     });
-    Ok(Group {
+    let mut converted = Group {
         id: name(group).into(),
         min,
         max,
@@ -94,7 +94,9 @@ pub fn convert(
         rolling,
         clusters: tags::clusters(group),
         warnings,
-    })
+    };
+    units.inspect(|it| it.annotate(&mut converted));
+    Ok(converted)
 }
 
 /// In the group's own units.

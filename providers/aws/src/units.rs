@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance};
-use windlass_model::{CloudError, CloudErrorKind};
+use windlass_model::{CloudError, CloudErrorKind, Group, InstanceState};
 
 use crate::{
     api::Api,
@@ -86,7 +86,7 @@ impl Units {
         self.weights.len() as u32
     }
 
-    /// The sizes in nodes. The minimum holds whichever of the nodes go.
+    /// The sizes in nodes. The minimum holds if the smallest nodes go.
     pub fn in_nodes(&self) -> Sizes {
         let Sizes { min, max, desired } = self.sizes;
         let (launched, live) = (self.launched(), self.live_count());
@@ -96,13 +96,33 @@ impl Units {
         // AWS ends instances only as long as it stays at or above the desired capacity.
         let surplus = fitting(weights.iter(), launched.saturating_sub(desired));
         let min = match launched.checked_sub(min) {
-            Some(spare) => live - fitting(weights.iter().rev(), spare),
+            Some(spare) => live - fitting(weights.iter(), spare),
             None => live + (min - launched).div_ceil(self.smallest),
         };
         let nodes = live + coming - surplus;
         let room = max.saturating_sub(launched) / self.smallest;
         let max = if desired <= max { (live + room).max(nodes) } else { nodes - 1.min(nodes) };
         Sizes { min, max: max.max(min), desired: nodes }
+    }
+
+    /// Marks the instances that stand for several nodes, and those that the minimum cannot spare.
+    pub fn annotate(&self, group: &mut Group) {
+        let spare = self.launched().saturating_sub(self.sizes.min);
+        let is_above_the_minimum = group.desired > group.min;
+        for instance in &mut group.instances {
+            let Some(&weight) = self.weights.get(&*instance.id) else { continue };
+            if let worth @ 2.. = weight / self.smallest {
+                group.lifecycle.oversized.insert(instance.id.clone(), worth);
+            }
+            if weight > spare
+                && is_above_the_minimum
+                && instance.state == InstanceState::Running
+                && spare >= self.smallest
+            {
+                instance.protected = true;
+                group.lifecycle.hold = Some("its group's minimum needs its weight".into());
+            }
+        }
     }
 
     /// The desired capacity for so many nodes, if the new ones are of the smallest type.
@@ -133,6 +153,11 @@ impl Units {
     /// After an overshoot, a smaller instance could fit into it once a larger one has gone, and AWS
     /// would end that one too. So the desired capacity first rises to what is launched.
     pub async fn shrink(mut self, api: &Api, group: &str, ids: &[&str]) -> Result<(), CloudError> {
+        let weight: u32 = ids.iter().filter_map(|id| self.weights.get(*id)).sum();
+        if self.launched().max(self.sizes.desired) < self.sizes.min + weight {
+            let message = format!("it would be left under its minimum of {} units", self.sizes.min);
+            return Err(CloudError::new(CloudErrorKind::Rejected, "BelowMinimum", message));
+        }
         for id in ids {
             self.cover(api, group).await?;
             api.terminate(id, true).await?;

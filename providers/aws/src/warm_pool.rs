@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Mutex};
 
 use aws_sdk_autoscaling::types::{self as aws, AutoScalingGroup, WarmPoolState};
 use futures::future::join_all;
-use windlass_model::{CloudError, CloudErrorKind, Group, InstanceState, ScaleIn, Sym};
+use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, InstanceState, ScaleIn, Sym};
 use windlass_provider::lock;
 
 use crate::{
@@ -27,6 +27,8 @@ pub struct WarmPools(Mutex<State>);
 struct State {
     /// The provider ids in each group's pool, as last listed.
     waiting: HashMap<String, Vec<Sym>>,
+    /// The instances of each group that we have left to AWS, and that it has not taken yet.
+    exposed: HashMap<GroupId, Vec<String>>,
     listing: Pause,
     parking: Pause,
 }
@@ -56,6 +58,7 @@ impl WarmPools {
         parked
             .provider_ids
             .extend(lock(&self.0).waiting.get(&*group.id).into_iter().flatten().cloned());
+        lock(&self.0).exposed.remove(&group.id);
         if !reuses(described) {
             return;
         }
@@ -71,9 +74,31 @@ impl WarmPools {
         let exposed =
             group::live(described).filter(|it| it.protected_from_scale_in() != Some(true));
         let exposed = Vec::from_iter(exposed.filter_map(|it| it.instance_id()));
-        if exposed.len() as u32 <= group.live_count().saturating_sub(group.desired) {
-            let going = group.instances.iter_mut().filter(|it| exposed.contains(&it.id.as_str()));
-            going.for_each(|it| it.state = InstanceState::Deleting);
+        let Some(first) = exposed.first() else { return };
+        if exposed.len() as u32 > group.live_count().saturating_sub(group.desired) {
+            return group.warnings.push(format!(
+                "Its instance {first} is not protected from scale-in, so drained instances are \
+                 terminated and do not go back to its warm pool: protect it."
+            ));
+        }
+        let going = group.instances.iter_mut().filter(|it| exposed.contains(&it.id.as_str()));
+        going.for_each(|it| it.state = InstanceState::Deleting);
+        if group.live().all(|it| it.state == InstanceState::Running) {
+            group.scale_in = ScaleIn::AllProtected;
+        }
+        lock(&self.0)
+            .exposed
+            .insert(group.id.clone(), exposed.into_iter().map(Into::into).collect());
+    }
+
+    /// A grow keeps the instances that AWS has not taken yet, and they must not stay unprotected.
+    pub async fn take_back(&self, api: &Api, group: &Group, count: u32) {
+        let exposed = lock(&self.0).exposed.remove(&group.id).unwrap_or_default();
+        let ids = exposed.iter().map(String::as_str).take(MOST_IDS.min(count as usize));
+        let ids = Vec::from_iter(ids);
+        if !ids.is_empty() {
+            // AWS refuses this for one that it has just taken.
+            let _ = api.set_protection(&group.id, &ids, true).await;
         }
     }
 
@@ -89,7 +114,7 @@ impl WarmPools {
     /// A kill between the writes leaves a surplus that AWS cannot end, which is then given room.
     pub async fn park(&self, api: &Api, group: &Group, ids: &[&str]) -> Result<(), CloudError> {
         api.set_desired(&group.id, group.desired.saturating_sub(ids.len() as u32)).await?;
-        match api.lift_protection(&group.id, ids).await {
+        match api.set_protection(&group.id, ids, false).await {
             Err(error) if error.kind != CloudErrorKind::Transient => {
                 if error.kind != CloudErrorKind::Throttled {
                     lock(&self.0).parking.start(AFTER_DENIAL);

@@ -15,7 +15,7 @@ use tokio::{
 use windlass_cloud::{
     Cloud, Depth, Drained, Examination, LaunchRequest, Launched, Listing, Quote, Replacement,
 };
-use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState};
+use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState, Sym};
 use windlass_provider::{Missing, check_grow, check_withdrawal, lock};
 
 use crate::{
@@ -56,6 +56,7 @@ pub struct AzureCloud {
     vm_reads: usize,
     sets: Mutex<HashMap<GroupId, Arc<SetState>>>,
     missing: Missing,
+    stranding: Mutex<Arc<[Sym]>>,
 }
 
 struct SetState {
@@ -89,6 +90,7 @@ impl AzureCloud {
             vm_reads: settings.rates.map_or(VM_READS, |it| VM_READS.min(it.reads.burst as usize)),
             sets: Mutex::default(),
             missing: Missing::default(),
+            stranding: Mutex::default(),
         })
     }
 
@@ -142,7 +144,9 @@ impl AzureCloud {
         let (state, deadline) = (self.state(id), asked + VM_LIST_LIMIT);
         let read = async {
             let _turn = turns.acquire().await;
-            state.tracker.lock().await.read(&self.api, set, asked, deadline, reuse).await
+            let mut tracker = state.tracker.lock().await;
+            tracker.parking.stranding = lock(&self.stranding).clone();
+            tracker.read(&self.api, set, asked, deadline, reuse).await
         };
         let fleet = timeout_at(asked + LISTING_LIMIT, read).await.unwrap_or_else(|_| {
             let message = "its VMs could not be listed in time";
@@ -229,6 +233,10 @@ impl Cloud for AzureCloud {
         self.prices.quote(&self.api, groups).await
     }
 
+    fn note_stranding(&self, provider_ids: &[Sym]) {
+        *lock(&self.stranding) = provider_ids.into();
+    }
+
     /// Only parked VMs can be launched by name.
     async fn launch(
         &self,
@@ -278,7 +286,8 @@ impl Cloud for AzureCloud {
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
         for parks in [false, true] {
-            let these = nodes.iter().filter(|it| parks == (group.options.parks && it.is_reusable));
+            let these =
+                nodes.iter().filter(|it| parks == (group.has_room_to_park() && it.is_reusable));
             self.delete(group, &Vec::from_iter(these.map(|it| it.instance)), parks).await?;
         }
         Ok(())

@@ -61,7 +61,7 @@ pub struct Tracker {
     unanswered: Option<Unanswered>,
     /// By the VM's name.
     deletions: Vec<(String, Write)>,
-    parking: Parking,
+    pub parking: Parking,
 }
 
 /// The latest read, which the next write builds on.

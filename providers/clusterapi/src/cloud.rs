@@ -1,15 +1,16 @@
 //! The Cloud port.
 
 use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use async_trait::async_trait;
 use futures::{StreamExt, future::join_all, stream};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use windlass_cloud::{Cloud, Depth, Drained, Examination, Listing, Replacement};
-use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance};
+use windlass_model::{CloudError, CloudErrorKind, Group, GroupId, Instance, Sym};
 use windlass_provider::{check_grow, check_withdrawal, lock};
 
 use crate::{
@@ -31,6 +32,9 @@ const MOST_FRESH_READS: usize = 16;
 const PARALLEL_READS: usize = 8;
 /// Infrastructure templates that are not read by then are read with the next listing.
 const TEMPLATE_PATIENCE: Duration = Duration::from_secs(5);
+/// A younger mark may be that of `windlass verify`, between its two writes.
+const MARK_TIME: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 10 });
+const PAUSE_LIFETIME: Duration = Duration::from_secs(10);
 /// Each takes two calls, and all must fit into the engine's limit for one.
 const REMOVALS_PER_CALL: usize = 20;
 
@@ -40,14 +44,15 @@ pub struct ClusterApiCloud {
     pub(crate) mirror: Mirror,
     pub(crate) infrastructure: Infrastructure,
     architecture: &'static str,
-    untidy: Mutex<Vec<GroupId>>,
+    /// When each mark that is left over was first listed, by its group and instance.
+    untidy: Mutex<BTreeMap<(GroupId, Sym), Instant>>,
 }
 
 impl ClusterApiCloud {
     /// Finds out which version and kinds the management cluster serves. It watches nothing yet.
     pub async fn connect(config: Config) -> Result<Self, ConfigError> {
         let discovery = Discovery::new(&config.discovery)?;
-        let architecture = config.default_architecture()?;
+        let architecture = config.default_architecture();
         let management = Arc::new(Management::connect(&config).await?);
         Ok(Self {
             mirror: Mirror::new(management.clone(), &discovery.namespaces()),
@@ -68,8 +73,8 @@ impl ClusterApiCloud {
             && group::limits(&self.management.group, it) != Ok(None)
     }
 
-    /// Also gives the groups that have marks left over.
-    fn listing(&self, scalables: Vec<Arc<Scalable>>) -> (Listing, Vec<GroupId>) {
+    /// Also gives the instances that have marks left over.
+    fn listing(&self, scalables: Vec<Arc<Scalable>>) -> (Listing, Vec<(GroupId, Sym)>) {
         let (api_group, owned) = (&self.management.group, self.mirror.read(|it| it.owned()));
         let (mut listing, mut untidy) = (Listing::default(), Vec::new());
         for it in scalables {
@@ -78,16 +83,24 @@ impl ClusterApiCloud {
             let status = reference.and_then(|it| self.infrastructure.status(it));
             match (group::limits(api_group, &it), Fleet::of(it, &owned)) {
                 (Err(error), _) | (_, Err(error)) => listing.unreadable.push((id, error)),
-                (Ok(limits), Ok(fleet)) => {
+                (Ok(limits), Ok(mut fleet)) => {
+                    let cluster = fleet.scalable.unseen_cluster.as_ref();
+                    fleet.is_paused |= cluster.is_some_and(|it| self.infrastructure.is_paused(it));
                     let description =
                         template::describe(&fleet, status, api_group, self.architecture);
                     listing.groups.extend(limits.map(|it| group::convert(&fleet, it, description)));
-                    let is_untidy = fleet.leftovers().next().is_some() && fleet.freeze().is_none();
-                    untidy.extend(is_untidy.then_some(id));
+                    let leftovers = fleet.leftovers().filter(|_| fleet.freeze().is_none());
+                    untidy.extend(leftovers.map(|it| (id.clone(), it.id.clone())));
                 }
             }
         }
         (listing, untidy)
+    }
+
+    async fn refresh_pauses(&self, scalables: &[Arc<Scalable>], max_age: Duration) {
+        let clusters = HashSet::<_>::from_iter(scalables.iter().flat_map(|it| &it.unseen_cluster));
+        let reads = clusters.into_iter().map(|it| self.infrastructure.refresh_pause(it, max_age));
+        let _ = timeout(TEMPLATE_PATIENCE, join_all(reads)).await;
     }
 
     fn mirrored(&self, wanted: impl Fn(&Scalable) -> bool) -> Vec<Arc<Scalable>> {
@@ -102,6 +115,7 @@ impl ClusterApiCloud {
         instances: &[&Instance],
         replacement: Replacement,
     ) -> Result<(), CloudError> {
+        check_open(group)?;
         let (management, key) = (&*self.management, &key_of(&group.id)?);
         let ids = &Vec::from_iter(instances.iter().map(|it| &it.id));
         match replacement {
@@ -124,9 +138,13 @@ impl Cloud for ClusterApiCloud {
             self.infrastructure.refresh(&it).await
         });
         let _ = timeout(TEMPLATE_PATIENCE, reads).await;
+        self.refresh_pauses(&self.mirrored(|_| true), PAUSE_LIFETIME).await;
         self.infrastructure.forget_unused();
         let (listing, untidy) = self.listing(self.mirrored(|_| true));
-        *lock(&self.untidy) = untidy;
+        let mut known = lock(&self.untidy);
+        let since =
+            |key| (Clone::clone(&key), known.get(&key).copied().unwrap_or_else(Instant::now));
+        *known = untidy.into_iter().map(since).collect();
         Ok(listing)
     }
 
@@ -136,8 +154,7 @@ impl Cloud for ClusterApiCloud {
 
     async fn read_groups(&self, ids: &[GroupId]) -> Result<Listing, CloudError> {
         self.mirror.current().await?;
-        let keys =
-            std::collections::BTreeSet::from_iter(ids.iter().filter_map(|id| Key::parse(id)));
+        let keys = BTreeSet::from_iter(ids.iter().filter_map(|id| Key::parse(id)));
         if keys.len() > MOST_FRESH_READS {
             return Ok(self.listing(self.mirrored(|it| keys.contains(&it.key))).0);
         }
@@ -150,6 +167,7 @@ impl Cloud for ClusterApiCloud {
                 Err(error) => unreadable.push((key.id(), error)),
             }
         }
+        self.refresh_pauses(&scalables, Duration::ZERO).await;
         let (mut listing, _) = self.listing(scalables);
         listing.unreadable.extend(unreadable);
         Ok(listing)
@@ -161,11 +179,13 @@ impl Cloud for ClusterApiCloud {
 
     async fn grow(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_grow(group, to)?;
+        check_open(group)?;
         resize(&self.management, &key_of(&group.id)?, group.desired, to).await
     }
 
     async fn withdraw(&self, group: &Group, to: u32) -> Result<(), CloudError> {
         check_withdrawal(group, to)?;
+        check_open(group)?;
         resize(&self.management, &key_of(&group.id)?, group.desired, to).await
     }
 
@@ -188,7 +208,9 @@ impl Cloud for ClusterApiCloud {
     }
 
     fn untidy_groups(&self) -> Vec<GroupId> {
-        lock(&self.untidy).clone()
+        let untidy = lock(&self.untidy);
+        let old = untidy.iter().filter(|(_, since)| since.elapsed() >= MARK_TIME);
+        BTreeSet::from_iter(old.map(|((group, _), _)| group.clone())).into_iter().collect()
     }
 
     async fn tidy(&self, group: &GroupId) -> Result<(), CloudError> {
@@ -201,4 +223,12 @@ fn key_of(id: &GroupId) -> Result<Key, CloudError> {
         let message = format!("{:?} is not KIND/NAMESPACE/NAME", id.as_str());
         CloudError::new(CloudErrorKind::NotFound, "NotFound", message)
     })
+}
+
+/// A write's own read does not show a pause that only the Cluster has.
+fn check_open(group: &Group) -> Result<(), CloudError> {
+    match group.lifecycle.hold.as_ref().filter(|_| group.launches_suspended) {
+        Some(why) => Err(CloudError::new(CloudErrorKind::Rejected, "LeftAlone", why.as_str())),
+        None => Ok(()),
+    }
 }

@@ -49,13 +49,14 @@ impl Config {
     }
 
     /// Of an empty group whose infrastructure template does not tell.
-    pub(crate) fn default_architecture(&self) -> Result<&'static str, ConfigError> {
+    pub(crate) fn default_architecture(&self) -> &'static str {
         let wanted = self.architecture.as_deref().unwrap_or(ARCHITECTURES[0]);
-        ARCHITECTURES.into_iter().find(|it| *it == wanted).ok_or_else(|| {
+        ARCHITECTURES.into_iter().find(|it| *it == wanted).unwrap_or_else(|| {
             let known = ARCHITECTURES.join(", ");
-            ConfigError::Usage(format!(
-                "CAPI_SCALE_ZERO_DEFAULT_ARCH is {wanted:?}: write one of {known}"
-            ))
+            tracing::warn!(
+                "CAPI_SCALE_ZERO_DEFAULT_ARCH={wanted:?} is ignored: write one of {known}"
+            );
+            ARCHITECTURES[0]
         })
     }
 }

@@ -30,7 +30,7 @@ pub struct Fleet {
     /// In the order of their names.
     pub members: Vec<Member>,
     pub is_rolling: bool,
-    is_paused: bool,
+    pub is_paused: bool,
 }
 
 pub struct Member {
@@ -145,7 +145,7 @@ impl Fleet {
     pub fn freeze(&self) -> Option<String> {
         let kind = self.scalable.key.kind;
         if self.is_paused {
-            return Some(format!("its {kind} is paused"));
+            return Some(format!("its {kind} or its Cluster is paused"));
         }
         let manager = self.scalable.annotations.get(MANAGED_BY).filter(|it| *it != "false");
         manager.filter(|_| kind == Kind::MachinePool).map(|_| {
@@ -193,7 +193,16 @@ impl Fleet {
             let machine = self.members.iter().find(|it| is_short && it.is(|it| it.is_deleted))?;
             Some(format!("Cluster API is replacing the Machine {}", machine.name()))
         };
-        self.freeze().or_else(|| self.blindness()).or_else(remediated).or_else(replaced)
+        let short = || {
+            let (staying, replicas) = (self.staying_count(), self.replicas);
+            (self.scalable.key.kind == Kind::MachinePool && staying < replicas)
+                .then(|| format!("its MachinePool has only {staying} of its {replicas} machines"))
+        };
+        self.freeze()
+            .or_else(|| self.blindness())
+            .or_else(remediated)
+            .or_else(replaced)
+            .or_else(short)
     }
 
     /// Why this member stays, whatever becomes of the others. `marked` is

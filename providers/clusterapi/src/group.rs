@@ -39,7 +39,7 @@ pub fn limits(api_group: &str, it: &Scalable) -> Result<Option<(u32, u32)>, Clou
 }
 
 pub fn convert(fleet: &Fleet, (min, max): (u32, u32), description: Description) -> Group {
-    let Description { template, options, mut warnings } = description;
+    let Description { template, options, mut warnings, makes_machines } = description;
     let (of_all, marked) = (fleet.hold(), fleet.marked_by_others());
     let mut hold = of_all.clone();
     let mut instances = Vec::new();
@@ -54,6 +54,9 @@ pub fn convert(fleet: &Fleet, (min, max): (u32, u32), description: Description) 
             outdated: member.is_outdated,
         });
         hold = hold.or(own);
+    }
+    if fleet.scalable.key.kind == Kind::MachinePool && instances.is_empty() && !makes_machines {
+        hold.get_or_insert_with(|| "its MachinePool is not known to make Machines".into());
     }
     warnings.extend(fleet.freeze().map(|why| format!("It is left alone while {why}.")));
     warnings.extend(fleet.blindness().map(|why| {
@@ -89,6 +92,7 @@ pub fn convert(fleet: &Fleet, (min, max): (u32, u32), description: Description) 
             drained_by: CLUSTER_API,
             upgraded_by: CLUSTER_API,
             repaired_by: is_checked.then_some("a MachineHealthCheck"),
+            has_loose_ids: true,
             hold: hold.map(Sym::from),
             ..GroupLifecycle::default()
         },

@@ -81,6 +81,8 @@ pub struct Scalable {
     pub is_deleted: bool,
     /// Itself, or through its Cluster.
     pub is_paused: bool,
+    /// Its Cluster, if it has no condition that tells whether that is paused.
+    pub unseen_cluster: Option<Reference>,
     pub replicas: Option<u32>,
     /// It has Machines, or is meant to.
     pub is_in_use: bool,
@@ -140,9 +142,17 @@ impl Scalable {
         annotations.retain(|key, _| !BULKY.contains(&key.as_str()));
         let count = |it: &Value| it.as_u64().and_then(|it| u32::try_from(it).ok());
         let by_label = || labels.get(&format!("{group}/cluster-name")).cloned();
+        let unseen = given(&spec["clusterName"]).filter(|_| condition(object, "Paused").is_none());
         Self {
             owner: owner(&key, object),
             cluster: given(&spec["clusterName"]).or_else(by_label).unwrap_or_default(),
+            unseen_cluster: unseen.map(|name| Reference {
+                group: group.into(),
+                version: text(&object["apiVersion"]).split_once('/').map(|it| it.1.into()),
+                kind: "Cluster".into(),
+                namespace: key.namespace.clone(),
+                name,
+            }),
             is_deleted: !metadata["deletionTimestamp"].is_null(),
             is_paused: is_paused(object) || spec["paused"] == true,
             replicas: count(&spec["replicas"]),
@@ -188,10 +198,7 @@ impl MachineTemplate {
             ],
             labels: map(&template["metadata"]["labels"]),
             node_labels: map(&spec["metadata"]["labels"]),
-            // The others are put on once, for something to take off.
-            taints: (items(&spec["taints"]).filter(|it| it["propagation"] != "OnInitialization"))
-                .map(taint)
-                .collect(),
+            taints: items(&spec["taints"]).map(taint).collect(),
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Description {
     pub template: Result<DeclaredTemplate, String>,
     pub options: GroupOptions,
     pub warnings: Vec<String>,
+    /// A pool's infrastructure says that it does.
+    pub makes_machines: bool,
 }
 
 /// The annotations under [`CAPACITY`], over what the objects say.
@@ -40,6 +42,7 @@ pub fn describe(
 ) -> Description {
     let it = &fleet.scalable;
     let known = status.as_ref().and_then(|it| it.as_deref().ok()).unwrap_or(&Value::Null);
+    let makes_machines = given(&known["infrastructureMachineKind"]).is_some();
     let mut reading = Reading::of_objects(fleet, known);
     let option_prefix = format!("{api_group}/autoscaling-options-");
     for (key, value) in &it.annotations {
@@ -49,7 +52,8 @@ pub fn describe(
             _ => Ok(()),
         };
         if let Err(fix) = outcome {
-            let warning = format!("The annotation {key:?} = {value:?} is ignored: {fix}.");
+            let warning =
+                format!("The annotation {key:?} = {value:?} is not understood in full: {fix}.");
             reading.declared.warnings.push(warning);
         }
     }
@@ -86,7 +90,7 @@ pub fn describe(
         }),
         false => Err(unknown_size(status)),
     };
-    Description { template, options: declared.options, warnings: declared.warnings }
+    Description { template, options: declared.options, warnings: declared.warnings, makes_machines }
 }
 
 fn unknown_size(status: Option<Status>) -> String {
@@ -123,6 +127,8 @@ impl Reading {
         });
         match name {
             _ if text.is_empty() => {}
+            // As in Cluster Autoscaler, that is no statement.
+            "cpu" | "memory" | "maxPods" if text == "0" => {}
             "cpu" | "memory" => self.declared.read_resource(name, text)?,
             "ephemeral-disk" => self.declared.read_resource("ephemeral-storage", text)?,
             "maxPods" => self.declared.read_resource("pods", text)?,
@@ -131,14 +137,16 @@ impl Reading {
             "dra-driver" => self.dra_driver = Some(text.into()),
             "labels" => {
                 let labels = pairs.map(|it| it.map(|(key, value)| (key.into(), value.into())));
-                let labels: Option<Vec<_>> = labels.collect();
-                self.declared.labels.extend(labels.ok_or("write KEY=VALUE, with commas between")?);
+                self.declared.labels.extend(labels.clone().flatten());
+                labels
+                    .collect::<Option<Vec<(String, String)>>>()
+                    .ok_or("write KEY=VALUE, with commas between")?;
             }
             "taints" => {
-                let taints: Option<Vec<_>> = entries.map(taint).collect();
+                entries.clone().filter_map(taint).for_each(|it| self.declared.add_taint(it));
                 let fix = "write KEY=VALUE:EFFECT or KEY:EFFECT, with commas between, where EFFECT \
                            is NoSchedule, PreferNoSchedule or NoExecute";
-                taints.ok_or(fix)?.into_iter().for_each(|it| self.declared.add_taint(it));
+                entries.map(taint).collect::<Option<Vec<_>>>().ok_or(fix)?;
             }
             "csi-driver" => {
                 let limit = |(driver, count): (&str, &str)| {

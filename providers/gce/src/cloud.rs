@@ -175,18 +175,29 @@ impl Cloud for GceCloud {
     }
 
     async fn remove_nodes(&self, group: &Group, nodes: &[Drained<'_>]) -> Result<(), CloudError> {
-        let parks = |it: &&Drained| group.options.parks && it.is_reusable;
-        let parked = Vec::from_iter(nodes.iter().filter(parks).map(|it| it.instance));
+        let (parked, mut deleted): (Vec<_>, Vec<_>) =
+            nodes.iter().partition(|it| group.has_room_to_park() && it.is_reusable);
         if !parked.is_empty() {
-            let it = reference(group)?;
-            self.api.stop_instances(&it, &names(&parked)).await?;
-            self.reader.note_deleted(&it, &parked);
+            let (it, instances) =
+                (reference(group)?, Vec::from_iter(parked.iter().map(|it| it.instance)));
+            match self.api.stop_instances(&it, &names(&instances)).await {
+                Ok(()) => self.reader.note_deleted(&it, &instances),
+                Err(error)
+                    if matches!(
+                        error.kind,
+                        CloudErrorKind::Rejected | CloudErrorKind::NotFound
+                    ) =>
+                {
+                    tracing::warn!(
+                        "the instances of {} are deleted, as they cannot be stopped: {error}",
+                        group.id
+                    );
+                    deleted.extend(parked);
+                }
+                Err(error) => return Err(error),
+            }
         }
-        self.delete(
-            group,
-            &Vec::from_iter(nodes.iter().filter(|it| !parks(it)).map(|it| it.instance)),
-        )
-        .await
+        self.delete(group, &Vec::from_iter(deleted.iter().map(|it| it.instance))).await
     }
 }
 

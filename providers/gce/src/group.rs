@@ -36,6 +36,13 @@ pub fn convert(
                 .into(),
         );
     }
+    if options.parks && pool.has_outdated() {
+        warnings.push(
+            "It has standby instances on an older template, which are never started: update or \
+             delete them."
+                .into(),
+        );
+    }
     let config = &manager.status.all_instances_config;
     let behind = manager.status.version_target.as_ref().is_some_and(|it| !it.is_reached)
         || (!config.current_revision.is_empty() && !config.effective);

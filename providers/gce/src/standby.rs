@@ -69,6 +69,11 @@ impl Pool {
         members.filter(move |it| it.template.as_ref().is_some_and(is_current))
     }
 
+    pub fn has_outdated(&self) -> bool {
+        let mut templates = self.members.iter().filter_map(|it| it.template.as_ref());
+        templates.any(|it| group::is_former(&self.manager, it))
+    }
+
     pub fn parked(&self, parks: bool) -> Parked {
         let ids = self.members.iter().filter_map(|it| it.instance.provider_id.clone());
         Parked { usable: self.usable(parks).count() as u32, provider_ids: ids.collect() }
@@ -89,7 +94,7 @@ impl Pool {
         let chosen = usable().filter(|it| it.sleep == sleep).take(count as usize);
         let instances = Vec::from_iter(chosen.map(waking));
         let names = Vec::from_iter(instances.iter().map(|it| last_segment(&it.id)));
-        match api.wake_instances(reference, sleep, &names).await {
+        let outcome = match api.wake_instances(reference, sleep, &names).await {
             Err(error)
                 if matches!(error.kind, CloudErrorKind::Rejected | CloudErrorKind::NotFound) =>
             {
@@ -99,8 +104,10 @@ impl Pool {
                 );
                 return Ok(None);
             }
-            outcome => outcome?,
-        }
+            Err(error) if error.kind != CloudErrorKind::Transient => return Err(error),
+            // After an unclear answer too, the pool may have been drawn on.
+            outcome => outcome,
+        };
         if self.is_refilled() && !group.options.parks {
             let size = match sleep {
                 Sleep::Suspended => self.manager.target_suspended_size,
@@ -116,6 +123,6 @@ impl Pool {
                 );
             }
         }
-        Ok(Some(Launched { instances, error: None }))
+        outcome.map(|()| Some(Launched { instances, error: None }))
     }
 }

@@ -187,6 +187,9 @@ fn noticed(notice: &Notice, text: String) -> Vec<Event> {
     let (group, nodes, cause) = match notice {
         Notice::ScaleUpFailed { group, nodes, cause, .. }
         | Notice::ZonesFailed { group, nodes, cause, .. } => (group, nodes, cause),
+        Notice::ReplicasNotMade { .. } => {
+            return vec![warning(StatusConfigMap, "ReplicasNotMade", text)];
+        }
         Notice::RoomUnusable { .. } => {
             return vec![warning(StatusConfigMap, "BufferRoomUnusable", text)];
         }

@@ -9,23 +9,6 @@ macro_rules! unused {
     };
 }
 
-pub(crate) static UNAVAILABLE: Section = Section {
-    title: "Not available",
-    inert: Some(
-        "These belong to features that this release lacks. Each gets one warning at start-up, \
-         unless it is false or empty.",
-    ),
-    flags: unused! {
-        /// Proactive scale-up.
-        "enable-proactive-scaleup": SWITCH,
-        "pod-injection-limit": ANY_INTEGER;
-        /// `/snapshotz`. Use `windlass snapshot`.
-        "debugging-snapshot-enabled": SWITCH;
-        /// Log files. Logs go to standard error.
-        "log-file": FILE;
-    },
-};
-
 pub(super) static NO_EFFECT: Section = Section {
     title: "Accepted without effect",
     inert: Some("These are accepted in silence, so that existing manifests keep working."),
@@ -93,13 +76,12 @@ pub(super) static NO_EFFECT: Section = Section {
         "feature-gates": TEXT,
         "profiling": SWITCH,
         "user-agent": TEXT;
-        /// Logs always go to standard error, unbuffered.
+        /// Logs always go to standard error and to `--log-file`, unbuffered.
         "logtostderr": SWITCH,
         "alsologtostderr": SWITCH,
         "alsologtostderrthreshold": SEVERITY,
         "legacy-stderr-threshold-behavior": SWITCH,
         "log-dir": TEXT,
-        "log-file-max-size": ANY_INTEGER,
         "log-flush-frequency": ANY_DURATION,
         "log-json-info-buffer-size": ANY_QUANTITY,
         "log-json-split-stream": SWITCH,

@@ -90,6 +90,8 @@ pub(super) static MONITORING: Section = Section {
         /// Where the dashboard, `windlass status` and `windlass explain` are served. Whoever
         /// reaches it sees names from every namespace. An empty value turns it off.
         "ui-address": OPTIONAL_ADDRESS = "127.0.0.1:8087" => http.ui_address;
+        /// Serves `/snapshotz` on `--address`. Whoever reaches it sees names from every namespace.
+        "debugging-snapshot-enabled": SWITCH = "false" => http.serves_snapshots;
         /// The health check fails when the loop has not run for this long.
         "max-inactivity": DURATION = "10m" => http.max_inactivity;
         /// The health check fails when the loop has not had a good pass for this long.
@@ -113,6 +115,10 @@ pub(super) static MONITORING: Section = Section {
         "logging-format": LOG_FORMAT = "text" => logs.format;
         /// The least severe lines to log: `info`, `warning`, `error` or `fatal`.
         "stderrthreshold": SEVERITY = "info" => logs.threshold;
+        /// Also appends the log to this file.
+        "log-file": FILE => logs.file;
+        /// The size in MiB at which that file starts again. 0 is no limit.
+        "log-file-max-size": CAP = "1800" => logs.most_mebibytes;
     },
 };
 

@@ -10,7 +10,7 @@ pub(super) static SCALE_UP: Section = Section {
         /// `priority`, `grpc` or `random`. In a chain, each breaks the ties of the one before.
         /// `price` launches the cheapest mix of groups.
         "expander": EXPANDERS = "least-waste" => engine.expanders;
-        /// Where the `grpc` expander's server listens, as `HOST:PORT`.
+        /// Where the `grpc` expander's server listens, as `HOST:PORT` or `unix:///PATH`.
         "grpc-expander-url": URL => grpc_expander.address;
         /// The PEM certificate that vouches for that server, which must speak TLS.
         "grpc-expander-cert": FILE => grpc_expander.authority;
@@ -22,6 +22,10 @@ pub(super) static SCALE_UP: Section = Section {
         "scale-up-gather-max": DURATION = "2s" => engine.gather_max;
         /// Launches no node for pods younger than this. A pod's annotation can ask for longer.
         "new-pod-scale-up-delay": DURATION = "0s" => engine.planner.pods.new_pod_delay;
+        /// Also launches nodes for replicas that a controller wants and has yet to make.
+        "enable-proactive-scaleup": SWITCH = "false" => engine.planner.pods.proactive;
+        /// The most such replicas that count at a time.
+        "pod-injection-limit": COUNT = "5000" => engine.planner.pods.most_expected;
         /// Pods with a priority below this get no new node, and keep no node from being removed.
         "expendable-pods-priority-cutoff": INTEGER = "-10"
             => engine.planner.pods.expendable_priority_cutoff;

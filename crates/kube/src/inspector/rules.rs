@@ -71,6 +71,11 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
             add(&["create"], optional("pods", "CapacityBuffers' templates are taken as written"));
         }
     }
+    if config.resource_quotas {
+        let rule =
+            anywhere("resourcequotas", "nodes are launched for replicas that a quota forbids");
+        add(&["list", "watch"], Rule { optional: true, ..rule });
+    }
     let requests = (
         Kind::ProvisioningRequest,
         "provisioningrequests/status",

@@ -82,6 +82,7 @@ impl Fake {
             buffers: Some(BufferAccess { as_controller: true, admit: false }),
             provisioning_requests: false,
             capacity_quotas: false,
+            resource_quotas: false,
         }
     }
 

@@ -8,7 +8,7 @@ use strum::{EnumCount, VariantArray};
 use crate::{
     Attachment, Buffer, CapacityQuota, ClaimTemplate, Controller, CsiDriver, CsiNode, DaemonSet,
     DeviceClass, DeviceTaintRule, Namespace, Node, OwnerKind, Pdb, Pod, PodGroup, PodTemplate,
-    PriorityConfig, ProvisioningRequest, Pvc, ResourceClaim, ResourceSlice, StorageCapacity,
+    PriorityConfig, ProvisioningRequest, Pvc, Quota, ResourceClaim, ResourceSlice, StorageCapacity,
     StorageClass, Sym, Volume,
 };
 
@@ -55,6 +55,7 @@ pub enum Kind {
     PodTemplate,
     ProvisioningRequest,
     CapacityQuota,
+    ResourceQuota,
 }
 
 impl Kind {
@@ -111,6 +112,8 @@ pub enum Object {
     ProvisioningRequest(Arc<ProvisioningRequest>),
     #[from(CapacityQuota)]
     CapacityQuota(Arc<CapacityQuota>),
+    /// With its namespace.
+    ResourceQuota(Sym, Quota),
 }
 
 impl Object {
@@ -123,6 +126,7 @@ impl Object {
             Self::Pvc(it) => ObjectKey::new(&it.namespace, &it.name),
             Self::StorageCapacity(it) => ObjectKey::new(&it.namespace, &it.name),
             Self::PriorityConfig(it) => ObjectKey::new(&it.namespace, &it.name),
+            Self::ResourceQuota(namespace, it) => ObjectKey::new(namespace, &it.name),
             Self::Buffer(it) => it.key.clone(),
             Self::ResourceClaim(it) => it.key.clone(),
             Self::ClaimTemplate(it) => it.key.clone(),

@@ -21,7 +21,7 @@ const ENDINGS: [&str; 4] = ["Complete", "SuccessCriteriaMet", "Failed", "Failure
 
 impl Convert for wire::Job {
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
-        let Self { spec, status, .. } = self;
+        let Self { metadata, spec, status } = self;
         let uncounted = status.uncounted_terminated_pods.failed.len() as u32;
         let mut conditions = status.conditions.iter().filter(|it| it.status == "True");
         let job = Job {
@@ -29,11 +29,20 @@ impl Convert for wire::Job {
             failed: status.failed.saturating_add(uncounted),
             finished: conditions.any(|it| ENDINGS.contains(&it.kind.as_str())),
         };
+        let replicas = spec.parallelism.unwrap_or(1);
+        let left = match spec.completions {
+            _ if job.finished || spec.suspend || metadata.deletion_timestamp.is_some() => 0,
+            Some(completions) => completions.saturating_sub(status.succeeded),
+            // The first success of a work queue says that it is empty.
+            None if status.succeeded > 0 => 0,
+            None => replicas,
+        };
         Some(Object::Controller(Controller {
             kind: OwnerKind::Job,
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            replicas: spec.parallelism.unwrap_or(1),
+            replicas,
+            wanted_at_once: replicas.min(left),
             job: problems.fault().is_none().then_some(job),
         }))
     }

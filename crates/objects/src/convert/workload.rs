@@ -1,20 +1,24 @@
-//! Controllers, budgets, namespaces and the priority expander's ConfigMap.
+//! Controllers, budgets, quotas, namespaces and the priority expander's ConfigMap.
 
 use windlass_model::{
-    Controller, DaemonSet, Kind, Namespace, Object, ObjectKey, Pause, Pdb, PriorityConfig,
-    Selector, names,
+    Controller, DaemonSet, Kind, Namespace, Object, ObjectKey, Pause, Pdb, PriorityConfig, Quota,
+    Resource, Selector, names,
 };
 
-use super::{Convert, labels, pod, selector::label_selector};
+use super::{Convert, labels, pod, quantity, selector::label_selector};
 use crate::{error::Problems, wire};
 
 impl Convert for wire::Controller {
     fn convert(self, kind: Kind, key: &ObjectKey, _: &mut Problems) -> Option<Object> {
+        let replicas = self.spec.replicas.unwrap_or(1);
+        let is_ordered = kind == Kind::StatefulSet && self.spec.pod_management_policy != "Parallel";
+        let waits = is_ordered || self.metadata.deletion_timestamp.is_some();
         Some(Object::Controller(Controller {
             kind: kind.owner()?,
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            replicas: self.spec.replicas.unwrap_or(1),
+            replicas,
+            wanted_at_once: if waits { 0 } else { replicas },
             job: None,
         }))
     }
@@ -78,6 +82,28 @@ impl Convert for wire::Pdb {
             disruptions_allowed: allowed,
             lets_unready_go: understood && (always == Some(true) || is_met),
         }))
+    }
+}
+
+/// Which pods a scope covers is not worked out. One that is in use is taken to cover them all.
+impl Convert for wire::ResourceQuota {
+    fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
+        let (mut left, mut is_used) = (Vec::new(), false);
+        for (name, hard) in &self.status.hard {
+            // A pod's limit is at least its request.
+            let bare =
+                ["requests.", "limits.", "count/"].iter().find_map(|it| name.strip_prefix(it));
+            let resource = Resource::named(bare.unwrap_or(name));
+            let mut amount = |it| {
+                Some(resource.value_of(quantity(it, format_args!("status.*.{name}"), problems)?))
+            };
+            let used = self.status.used.get(name).and_then(&mut amount).unwrap_or(0);
+            left.extend(amount(hard).map(|hard| (resource, hard.saturating_sub(used).max(0))));
+            is_used |= used > 0;
+        }
+        let is_scoped = !self.spec.scopes.is_empty() || self.spec.scope_selector.is_some();
+        let quota = Quota { name: key.name.clone(), left };
+        (is_used || !is_scoped).then(|| Object::ResourceQuota(key.namespace.clone(), quota))
     }
 }
 

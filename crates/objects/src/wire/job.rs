@@ -15,10 +15,14 @@ messages! {
     pub struct JobSpec {
         #[prost(uint32, optional, tag = "1")]
         pub parallelism: Option<u32>,
+        #[prost(uint32, optional, tag = "2")]
+        pub completions: Option<u32>,
         #[prost(message, required, tag = "6")]
         pub template: JobTemplate,
         #[prost(uint32, optional, tag = "7")]
         pub backoff_limit: Option<u32>,
+        #[prost(bool, tag = "10")]
+        pub suspend: bool,
         #[prost(message, required, tag = "11")]
         pub pod_failure_policy: FailurePolicy,
         #[prost(uint32, optional, tag = "12")]
@@ -75,6 +79,8 @@ messages! {
     pub struct JobStatus {
         #[prost(message, repeated, tag = "1")]
         pub conditions: Vec<ConditionPattern>,
+        #[prost(uint32, tag = "5")]
+        pub succeeded: u32,
         #[prost(uint32, tag = "6")]
         pub failed: u32,
         #[prost(message, required, tag = "8")]

@@ -1,6 +1,6 @@
 //! Controllers, budgets and other small objects.
 
-use super::{LabelSelector, ObjectMeta, Pod};
+use super::{LabelSelector, ObjectMeta, Pod, ResourceList};
 
 messages! {
     /// A ReplicaSet, ReplicationController or StatefulSet.
@@ -14,6 +14,9 @@ messages! {
     pub struct ControllerSpec {
         #[prost(uint32, optional, tag = "1")]
         pub replicas: Option<u32>,
+        /// A StatefulSet's. The other kinds have no field of this number.
+        #[prost(string, tag = "6")]
+        pub pod_management_policy: String,
     }
 }
 
@@ -43,6 +46,24 @@ documents! {
         pub disruptions_allowed: u32,
         pub current_healthy: u32,
         pub desired_healthy: u32,
+    }
+
+    pub struct ResourceQuota {
+        pub metadata: ObjectMeta,
+        pub spec: QuotaScopes,
+        pub status: QuotaUse,
+    }
+
+    pub struct QuotaScopes {
+        pub scopes: Vec<String>,
+        pub scope_selector: Option<ScopeSelector>,
+    }
+
+    pub struct ScopeSelector {}
+
+    pub struct QuotaUse {
+        pub hard: ResourceList,
+        pub used: ResourceList,
     }
 
     pub struct Namespace {

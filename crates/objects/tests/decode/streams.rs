@@ -81,7 +81,15 @@ fn every_controller_gives_its_size_in_both_encodings() {
         assert_eq!(protobuf, json);
         let (namespace, name) = ("default".into(), "web".into());
         let job = (kind == Kind::Job).then(|| windlass_model::FailureRules::default().into());
-        let expected = Controller { kind: kind.owner().unwrap(), namespace, name, replicas, job };
+        let wanted_at_once = if kind == Kind::StatefulSet { 0 } else { replicas };
+        let expected = Controller {
+            kind: kind.owner().unwrap(),
+            namespace,
+            name,
+            replicas,
+            wanted_at_once,
+            job,
+        };
         assert_eq!(protobuf[0].object, Some(Object::Controller(expected)));
     }
 }

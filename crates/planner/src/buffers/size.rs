@@ -26,9 +26,9 @@ fn within(bounds: impl Iterator<Item = (Resource, i64)>, requests: &Resources) -
     counts.min().map(|count| count.max(0).unsigned_abs())
 }
 
-/// What older buffers have taken of each ResourceQuota, by namespace and name.
+/// What earlier pods that do not exist have taken of each ResourceQuota, by namespace and name.
 #[derive(Default)]
-pub(super) struct Quotas(FxHashMap<(Sym, Sym), Resources>);
+pub(crate) struct Quotas(FxHashMap<(Sym, Sym), Resources>);
 
 impl Quotas {
     /// Room for pods that could not be created is of no use. Gives the count that is left, and the

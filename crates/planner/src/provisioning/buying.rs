@@ -217,18 +217,23 @@ impl Planning<'_, '_> {
             .map(|(group, offer)| (group, offer.option.clone()))
             .unzip();
         // Neither the mix nor a few parked machines suit pods that must be together.
-        let are_loose = |it: &Self| {
+        let are_loose = |it: &Self, bids: &OrderedMap<usize, Bid>| {
             it.least_offer.is_none() && !it.has_a_leader(bids.values().flat_map(|it| &it.demands))
         };
         if let Some((group, size)) = self.parked_choice(&groups, &options, chooser)
-            && are_loose(self)
+            && are_loose(self, bids)
         {
             self.growth_limits.cap = Some((group, size));
+            let offer = bids[&group].offer.clone();
             let nodes = self.purchase(&[group], &mut bids[&group]);
             self.growth_limits.cap = None;
-            return Some(nodes);
+            // They may be too few to reach the zone that the pods need.
+            if !nodes.is_empty() {
+                return Some(nodes);
+            }
+            bids[&group].offer = offer;
         }
-        let winner = if chooser.mixes() && are_loose(self) {
+        let winner = if chooser.mixes() && are_loose(self, bids) {
             let listed = chooser.shortlist(&options).into_iter();
             let listed: Vec<_> = listed.map(|at| (groups[at], &options[at])).collect();
             let mut demands: OrderedSet<_> =

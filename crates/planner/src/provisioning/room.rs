@@ -189,11 +189,14 @@ impl Planning<'_, '_> {
                         self.growth_limits.assign_zone(group, zone)
                     }
                 };
-                let node = node_template.zone_templates[zone].add_to(self.world);
-                self.sites.insert(node, Site::Coming(group));
                 let instance = facts.booting.get(index);
-                self.rolled_back
-                    .extend(instance.filter(|it| facts.launches.shuns(it)).map(|_| node));
+                let worth = instance.and_then(|it| facts.group.lifecycle.oversized.get(&it.id));
+                for _ in 0..worth.copied().unwrap_or(1) {
+                    let node = node_template.zone_templates[zone].add_to(self.world);
+                    self.sites.insert(node, Site::Coming(group));
+                    self.rolled_back
+                        .extend(instance.filter(|it| facts.launches.shuns(it)).map(|_| node));
+                }
             }
         }
     }

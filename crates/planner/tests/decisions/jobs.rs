@@ -26,6 +26,7 @@ fn running(job: Option<Job>) -> Setting {
     let mut it = Setting::new([group("a", SMALL)]);
     let (namespace, name) = ("default".into(), "batch".into());
     it.put(Object::Controller(Controller {
+        wanted_at_once: 0,
         kind: OwnerKind::Job,
         namespace,
         name,

@@ -10,6 +10,7 @@ mod large;
 mod layers;
 mod parked;
 mod prices;
+mod proactive;
 mod removing;
 mod replacing;
 mod restarts;

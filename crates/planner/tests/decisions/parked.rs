@@ -1,8 +1,9 @@
 //! Parked machines, and groups whose nodes another system looks after.
 
 use windlass_model::{
-    Group, Node,
-    fixtures::{group, node, pod},
+    CloudError, CloudErrorKind, Group, Instance, InstanceState, Node,
+    fixtures::{group, instance, node, pod},
+    names,
 };
 use windlass_plan::{Expander, NodeVerdict, UnremovableReason};
 
@@ -90,4 +91,49 @@ fn a_dead_node_is_left_to_the_system_that_repairs_its_group() {
     };
     assert_ne!(removed(None), "");
     assert_eq!(removed(Some("a MachineHealthCheck")), "");
+}
+
+#[test]
+fn a_node_is_matched_by_the_end_of_its_id_only_where_that_is_allowed_and_unique() {
+    for (is_loose, ids, removed) in [
+        (true, &["x://region/vm"][..], "n0"),
+        (false, &["x://region/vm"], ""),
+        (true, &["x://east/vm", "x://west/vm"], ""),
+    ] {
+        let mut it = Setting::new([group("a", SMALL)]);
+        it.join("a", node("n0", SMALL)).group("a").instances[0].provider_id =
+            Some("x:///vm".into());
+        it.group("a").lifecycle.has_loose_ids = is_loose;
+        for (index, id) in ids.iter().enumerate() {
+            it.put(Node { provider_id: Some((*id).into()), ..node(&format!("n{index}"), SMALL) });
+        }
+        assert_eq!(it.plan_after(minutes(11)).removed(), removed);
+    }
+}
+
+#[test]
+fn too_few_parked_machines_do_not_keep_a_pod_from_its_zone() {
+    let mut it = Setting::new([with_parked(in_zones(group("a", SMALL), "x,y,z"), 1)]);
+    let web = selecting(pod("web", "cpu=4"), &format!("{}=z", names::ZONE));
+    assert_eq!(it.put(web).plan().bought(), "a+3");
+}
+
+#[test]
+fn a_parked_machine_that_fails_to_start_is_not_waited_for() {
+    let mut it = Setting::new([group("cold", SMALL), with_parked(group("warm", SMALL), 1)]);
+    assert_eq!(it.put(pod("web", "cpu=4")).plan().bought(), "warm+1");
+    it.group("warm").lifecycle.parked.usable = 0;
+    assert_eq!(it.join("warm", switched_off("off")).plan().bought(), "");
+    let error = CloudError::new(CloudErrorKind::OutOfCapacity, "AllocationFailed", "none left");
+    it.group("warm").instances[0].state = InstanceState::Failed(error);
+    let plan = it.plan();
+    assert_eq!((plan.bought(), plan.removed()), ("cold+1".into(), "off".into()));
+}
+
+#[test]
+fn a_booting_instance_counts_for_as_many_nodes_as_it_weighs() {
+    let mut it = Setting::new([Group { desired: 1, ..group("a", SMALL) }]);
+    it.group("a").instances.push(Instance { state: InstanceState::Creating, ..instance("large") });
+    it.group("a").lifecycle.oversized.insert("large".into(), 4);
+    assert_eq!(it.replicas(5, pod("web", "cpu=4")).plan().bought(), "a+1");
 }

@@ -34,6 +34,7 @@ pub struct Setting {
 impl Setting {
     pub fn new(groups: impl IntoIterator<Item = Group>) -> Self {
         let web = Controller {
+            wanted_at_once: 0,
             kind: OwnerKind::ReplicaSet,
             namespace: "default".into(),
             name: "web".into(),

@@ -77,7 +77,7 @@ impl Schema {
             | Kind::VolcanoPodGroup => &POD_GROUP,
             Kind::PodTemplate => &POD_TEMPLATE,
             Kind::ProvisioningRequest => &REQUEST,
-            Kind::CapacityQuota => &QUOTA,
+            Kind::CapacityQuota | Kind::ResourceQuota => &QUOTA,
         }
     }
 }

@@ -93,7 +93,14 @@ impl World {
     fn job_object(&self, workload: &Workload) -> Controller {
         let job = self.jobs.get(&workload.key()).map(|state| state.job.clone());
         let ObjectKey { namespace, name } = workload.key();
-        Controller { kind: OwnerKind::Job, namespace, name, replicas: workload.replicas, job }
+        Controller {
+            kind: OwnerKind::Job,
+            namespace,
+            name,
+            replicas: workload.replicas,
+            wanted_at_once: 0,
+            job,
+        }
     }
 
     pub(super) fn count_success(&mut self, pod: &Pod) {

@@ -78,6 +78,7 @@ impl World {
             Kind::Buffer => settings.buffers.are_followed(),
             Kind::PodTemplate | Kind::ProvisioningRequest => settings.requests.enabled,
             Kind::CapacityQuota => settings.capacity_quotas,
+            Kind::ResourceQuota => false,
             // Kinds that a scenario does not use draw no delay, which would change its course.
             _ => {
                 kind < Kind::Buffer
@@ -127,6 +128,7 @@ fn kind_of(object: &Object) -> Option<Kind> {
         Object::PodTemplate(_) => Kind::PodTemplate,
         Object::ProvisioningRequest(_) => Kind::ProvisioningRequest,
         Object::CapacityQuota(_) => Kind::CapacityQuota,
+        Object::ResourceQuota(..) => Kind::ResourceQuota,
     })
 }
 
@@ -170,5 +172,6 @@ fn list(cluster: &ClusterState, kind: Kind) -> Vec<Object> {
             all(cluster.provisioning_requests.values(), Object::ProvisioningRequest)
         }
         Kind::CapacityQuota => all(cluster.capacity_quotas.values(), Object::CapacityQuota),
+        Kind::ResourceQuota => Vec::new(),
     }
 }

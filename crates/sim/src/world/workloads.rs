@@ -85,7 +85,14 @@ impl World {
             self.apply_job(&workload);
         } else {
             let (kind, replicas) = (workload.kind.clone(), workload.replicas);
-            self.put_controller(Controller { kind, namespace, name, replicas, job: None });
+            self.put_controller(Controller {
+                kind,
+                namespace,
+                name,
+                replicas,
+                wanted_at_once: 0,
+                job: None,
+            });
         }
 
         let (new, workload) = (workload.pod.clone(), Arc::new(workload));

@@ -121,6 +121,7 @@ fn the_pods_of_a_drain_move_once_and_leave_no_taint_behind() {
     let scenario = Scenario::lasting(minutes(40))
         .group(group("nodes", NODE).sized(0, 3, 9).priced(0.2))
         .with(Object::Controller(Controller {
+            wanted_at_once: 0,
             kind: OwnerKind::ReplicaSet,
             namespace: "default".into(),
             name: "web".into(),

@@ -9,7 +9,7 @@
 
 {{/* A Role reaches only one namespace, so that is then the one to search. */}}
 {{- define "windlass.clusterAPINamespace" -}}
-{{ tpl (.Values.autoDiscovery.namespace | default "") . | default (eq (toString .Values.rbac.clusterScoped) "false" | ternary .Release.Namespace "") }}
+{{ tpl (.Values.autoDiscovery.namespace | default "") . | default (and (eq (toString .Values.rbac.clusterScoped) "false") (ne (include "windlass.runsInManagementCluster" .) "") | ternary .Release.Namespace "") }}
 {{- end }}
 
 {{- define "windlass.clusterAPIDiscovery" -}}

@@ -18,6 +18,9 @@ rules:
   - apiGroups: [{{ quote $group }}]
     resources: [machinedeployments/scale, machinepools/scale]
     verbs: [update]
+  - apiGroups: [{{ quote $group }}]
+    resources: [clusters]
+    verbs: [get]
   {{- /* Each infrastructure provider has a kind of template of its own. */}}
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]

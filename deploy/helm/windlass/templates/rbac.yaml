@@ -92,6 +92,11 @@ rules:
     resources: [capacityquotas/status]
     verbs: [update]
   {{- end }}
+  {{- if regexMatch "--enable-proactive-scaleup(=true)?( |$)" $arguments }}
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  {{- end }}
   {{- if .Values.rbac.surge }}
   - apiGroups: [""]
     resources: [pods]

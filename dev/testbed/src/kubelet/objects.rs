@@ -82,9 +82,12 @@ pub(super) fn ready_condition(status: &str) -> Value {
     json!({"type": "Ready", "status": status, "lastTransitionTime": format!("{:.0}", Timestamp::now())})
 }
 
-/// The patch that sets a Node's or a pod's Ready condition.
+/// The patch that sets a Node's or a pod's Ready condition. Cluster API takes a Node that does not
+/// report on pressure for unhealthy.
 pub(super) fn readiness(status: &str) -> Value {
-    json!({"status": {"conditions": [ready_condition(status)]}})
+    let calm = ["MemoryPressure", "DiskPressure", "PIDPressure"]
+        .map(|it| json!({"type": it, "status": "False"}));
+    json!({"status": {"conditions": ([&[ready_condition(status)], &calm[..]].concat())}})
 }
 
 pub(super) fn unreachable() -> Value {

@@ -239,6 +239,8 @@ fn replace_a_dead_node(bed: &Bed) -> Result<()> {
 fn doctor_and_verify_pass() -> Result<()> {
     let bed = Bed::with_groups(&[pool("scratch", 1, 2)])?;
     assert!(doctor(&bed, &[], 0)?.contains("on the management cluster"));
+    let mut beside = bed.autoscaler(&[])?;
+    beside.give_chance_to_act()?;
     verify::pass(&bed)?;
     check_conduct(&bed)
 }

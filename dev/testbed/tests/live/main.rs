@@ -16,6 +16,7 @@ mod operating;
 mod original;
 mod parked;
 mod prices;
+mod proactive;
 mod providers;
 mod regions;
 mod replacement;

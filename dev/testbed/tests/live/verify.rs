@@ -12,13 +12,14 @@ use windlass_testbed::{
 use crate::{deploy_on, pool};
 
 /// Runs it with `answer` on its standard input. It must exit with `status`. Gives what it printed.
-fn verify(
-    bed: &Testbed<impl Provider>,
+fn verify<P: Provider>(
+    bed: &Testbed<P>,
     flags: &[&str],
     answer: &str,
     status: i32,
 ) -> Result<[String; 2]> {
-    let mut command = bed.controller_command(&["verify", "--group", "scratch"], flags)?;
+    let name = if P::NAME == "gce" { "scratch-mig" } else { "scratch" };
+    let mut command = bed.controller_command(&["verify", "--group", name], flags)?;
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child.stdin.take().context("no pipe")?.write_all(answer.as_bytes())?;

@@ -198,11 +198,16 @@ impl Api {
         .await
     }
 
-    pub async fn lift_protection(&self, group: &str, instances: &[&str]) -> Result<(), CloudError> {
+    pub async fn set_protection(
+        &self,
+        group: &str,
+        instances: &[&str],
+        is_protected: bool,
+    ) -> Result<(), CloudError> {
         let request = (self.once.set_instance_protection())
             .auto_scaling_group_name(group)
             .set_instance_ids(Some(instances.iter().map(ToString::to_string).collect()))
-            .protected_from_scale_in(false);
+            .protected_from_scale_in(is_protected);
         self.call(SET_PROTECTION, |_| request.send().err_into()).await.map(drop)
     }
 

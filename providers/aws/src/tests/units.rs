@@ -38,7 +38,7 @@ async fn sizes_are_read_as_nodes() {
         (0, 8, &[8, 2], (0, 7, 1)),
         // Either node alone could go, but not the large one and then the small one.
         (2, 10, &[8, 2], (1, 7, 2)),
-        (4, 10, &[8, 2], (2, 7, 2)),
+        (4, 10, &[8, 2], (1, 7, 2)),
         (5, 5, &[], (3, 10, 3)),
     ] {
         let aws = StandIn::with([weighted(desired, weights)]).await;
@@ -98,4 +98,16 @@ async fn the_price_is_that_of_one_planned_node() {
     aws.account().list_price("m5.2xlarge", 0.4);
     let cloud = aws.cloud().await;
     assert_eq!(cloud.prices(&all_groups(&cloud).await).await[0].1, Ok(0.1));
+}
+
+#[tokio::test]
+async fn a_large_instance_stands_for_several_nodes_and_stays_for_the_minimum() {
+    let aws = StandIn::with([weighted(14, &[8, 2, 2, 2])]).await;
+    let static_groups = vec!["8:20:web".parse().unwrap()];
+    let cloud = aws.cloud_with(Config { static_groups, ..Config::default() }).await;
+    let group = only_group(&cloud).await;
+    let kept = Vec::from_iter(group.instances.iter().map(|it| it.protected));
+    assert_eq!((group.min, kept), (1, vec![true, false, false, false]));
+    assert_eq!(Vec::from_iter(group.lifecycle.oversized.clone()), [("i-0".into(), 4)]);
+    assert!(cloud.remove_instance(&group, &group.instances[0], Replacement::None).await.is_err());
 }

@@ -77,3 +77,16 @@ async fn it_is_terminated_if_aws_could_choose_another_or_it_should_not_come_back
         assert_eq!(settle(&aws), (2, "i-0i-2".into(), String::new()));
     }
 }
+
+#[tokio::test]
+async fn a_second_instance_is_parked_and_one_is_taken_back_before_aws_has_acted() {
+    let aws = StandIn::with([reusing("Stopped", true)]).await;
+    let cloud = aws.cloud().await;
+    remove_the_second(&cloud, true).await;
+    let (group, node) = (only_group(&cloud).await, &fixtures::node("n", "cpu=1"));
+    let drained = Drained { instance: &group.instances[2], node, is_reusable: true };
+    cloud.remove_nodes(&group, &[drained]).await.unwrap();
+    cloud.grow(&only_group(&cloud).await, 2).await.unwrap();
+    assert_eq!(settle(&aws), (2, "i-0i-1".into(), "i-2".into()));
+    assert_eq!(only_group(&cloud).await.scale_in, windlass_model::ScaleIn::AllProtected);
+}

@@ -174,7 +174,9 @@ async fn a_sovereign_cloud_has_its_own_audience() {
 async fn use_everything(role: Vec<String>) -> Result<(), String> {
     let mut odd = set("odd").flexible();
     odd.size = "Standard_M128s".into();
-    let rig = Rig::with([set(WEB).sized(1), odd]).await;
+    let mut parking = set("parking").tag(super::parking::MODE, "Deallocate").sized(2);
+    parking.vms[1].power = Some("deallocated");
+    let rig = Rig::with([set(WEB).sized(1), odd, parking]).await;
     rig.state().role = Some(role);
     let said = |error: CloudError| error.message;
     let groups = loop {
@@ -188,6 +190,15 @@ async fn use_everything(role: Vec<String>) -> Result<(), String> {
     };
     let web = &groups[0];
     rig.cloud.remove_instance(web, &web.instances[0], Replacement::None).await.map_err(said)?;
+    let (parking, node) = (&groups[2], &windlass_model::fixtures::node("n", "cpu=1"));
+    let request = windlass_cloud::LaunchRequest { count: 1, zone: None, token: "t".into() };
+    rig.cloud.launch(parking, &request).await.map_err(said)?.ok_or("not started")?;
+    let drained =
+        windlass_cloud::Drained { instance: &parking.instances[0], node, is_reusable: true };
+    rig.cloud.remove_nodes(parking, &[drained]).await.map_err(said)?;
+    rig.settle();
+    let count = rig.state().set("parking").vms.len();
+    (count == 2).then_some(()).ok_or("not parked")?;
     rig.state().set(WEB).shortage = Some(windlass_stand_ins::azure::Shortage::Gap);
     rig.grow(2).await.map_err(said)?;
     rig.settle();
@@ -206,10 +217,12 @@ async fn the_documented_actions_are_enough_and_each_is_needed_and_named() {
     for missing in &actions {
         let others = actions.iter().filter(|action| *action != missing).cloned().collect();
         let complaint = use_everything(others).await.unwrap_err();
-        // This one is named in the log, and costs only the cause of a failure.
-        let expected = match missing.ends_with("/operations/read") {
-            true => "no cause".into(),
-            false => format!("Grant {missing} "),
+        // These three are named in the log, and scaling goes on without them.
+        let expected = match missing {
+            it if it.ends_with("/operations/read") => "no cause".into(),
+            it if it.ends_with("/start/action") => "not started".into(),
+            it if it.ends_with("/deallocate/action") => "not parked".into(),
+            _ => format!("Grant {missing} "),
         };
         assert!(complaint.contains(&expected), "{complaint}");
     }

@@ -6,7 +6,7 @@ use windlass_stand_ins::{Fault, azure::Shortage};
 
 use super::*;
 
-const MODE: &str = "k8s.io_cluster-autoscaler_node-template_autoscaling-options_scaledownmode";
+pub const MODE: &str = "k8s.io_cluster-autoscaler_node-template_autoscaling-options_scaledownmode";
 
 /// Four VMs, of which the last two are deallocated.
 fn half_parked(set: ScaleSet) -> ScaleSet {
@@ -115,4 +115,13 @@ async fn an_evicted_spot_vm_is_not_taken_for_a_parked_one() {
     web.properties["virtualMachineProfile"]["priority"] = "Spot".into();
     let group = Rig::with([web]).await.web().await;
     assert_eq!((group.desired, &group.instances[3].state), (4, &InstanceState::Stopped));
+}
+
+#[tokio::test]
+async fn a_vm_that_strands_a_pod_is_stopped_and_not_parked() {
+    let rig = Rig::with([half_parked(set(WEB))]).await;
+    let id = rig.web().await.lifecycle.parked.provider_ids[0].to_lowercase();
+    rig.cloud.note_stranding(&[id.into()]);
+    let group = rig.web().await;
+    assert_eq!((group.desired, &group.instances[2].state), (3, &InstanceState::Stopped));
 }

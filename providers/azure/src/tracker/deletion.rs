@@ -105,7 +105,9 @@ impl Tracker {
         for (listed, vm) in instances.iter().zip(vms) {
             let now = vm.as_ref().map(|vm| group::instance(set, vm, self.behaviour.fast_delete));
             all &= now.is_some_and(|now| {
-                let has_recovered = has_failed(listed) && !has_failed(&now);
+                // A parked VM that could not be started reads as stopped.
+                let is_down = has_failed(&now) || now.state == InstanceState::Stopped;
+                let has_recovered = has_failed(listed) && !is_down;
                 !(now.protected || now.state == InstanceState::Deleting || has_recovered)
             });
             self.list.correct(&listed.id, vm);

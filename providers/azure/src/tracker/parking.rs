@@ -1,11 +1,11 @@
 //! Deallocated VMs. They count in the set's capacity and not in its desired size, and a grow starts
 //! them before it makes new ones.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use windlass_cloud::{LaunchRequest, Launched};
-use windlass_model::{CloudError, CloudErrorKind, Instance, InstanceState, Parked};
+use windlass_model::{CloudError, CloudErrorKind, Instance, InstanceState, Parked, Sym};
 
 use super::{Change, Ending, Tracker, Write};
 use crate::{
@@ -26,6 +26,8 @@ pub struct Parking {
     stops: Vec<(String, Switch)>,
     /// When Azure last refused to start VMs of the set.
     refused: Option<Instant>,
+    /// The provider ids of the machines that were switched off under a StatefulSet's pod.
+    pub stranding: Arc<[Sym]>,
 }
 
 enum Switch {
@@ -59,7 +61,12 @@ impl Tracker {
         let keeps = !set.is_spot() || tags::declared(set).options.parks;
         let is_parked = |vm: &&Vm| {
             let is_off = matches!(vm.status("PowerState"), Some("deallocating" | "deallocated"));
-            let is_settled = || group::instance(set, vm, true).state == InstanceState::Stopped;
+            let is_settled = || {
+                let Instance { state, provider_id, .. } = group::instance(set, vm, true);
+                let strands =
+                    |id: Sym| self.parking.stranding.iter().any(|it| it.eq_ignore_ascii_case(&id));
+                state == InstanceState::Stopped && !provider_id.is_some_and(strands)
+            };
             self.parking.stops.iter().any(|(name, _)| *name == vm.name)
                 || (keeps && is_off && is_settled() && self.parking.state_of(&vm.name).is_none())
         };

@@ -63,10 +63,6 @@ async fn mistakes_in_the_set_up_name_their_fix() {
     for (config, words) in [
         (searching(&["asg:tag=a"]), "is for another provider"),
         (searching(&["clusterapi:shop"]), "is not KEY=VALUE"),
-        (
-            Config { architecture: Some("arm".into()), ..Config::default() },
-            "write one of amd64, arm64",
-        ),
         (Config { group: Some("nowhere".into()), ..Config::default() }, "as --cloud-config"),
         (
             Config { cloud_config: Some("/missing".into()), ..Config::default() },
@@ -77,6 +73,12 @@ async fn mistakes_in_the_set_up_name_their_fix() {
         let error = ClusterApiCloud::connect(config).await.err().unwrap().to_string();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn an_unknown_default_architecture_is_ignored_as_cluster_autoscaler_does() {
+    let of = |it: &str| Config { architecture: Some(it.into()), ..Config::default() };
+    assert_eq!(["arm64", "arm"].map(|it| of(it).default_architecture()), ["arm64", "amd64"]);
 }
 
 #[tokio::test]
@@ -245,4 +247,21 @@ async fn doctor_is_told_of_missing_permissions_and_of_objects_that_were_probably
             found.identities[0].as_ref().unwrap().starts_with("scaler on the management cluster")
         );
     }
+}
+
+#[tokio::test]
+async fn a_cluster_is_asked_for_its_pause_where_no_condition_tells() {
+    let management = Management::with([deployment("web", 1)]).await;
+    let cloud = management.cloud().await;
+    let ids = [first(&cloud).await.id];
+    let cluster =
+        json!({"kind": "Cluster", "metadata": {"name": "shop"}, "spec": {"paused": true}});
+    management.store().put(cluster);
+    let paused = first(&management.cloud().await).await;
+    assert!(paused.instances[0].protected && cloud.grow(&paused, 2).await.is_err());
+
+    management.store().edit("clusters", "shop", |it| it["spec"]["paused"] = false.into());
+    assert!(
+        !management.cloud().await.read_groups(&ids).await.unwrap().groups[0].launches_suspended
+    );
 }

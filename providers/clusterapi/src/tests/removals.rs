@@ -231,7 +231,7 @@ async fn nothing_is_written_while_a_lower_size_would_take_something_else() {
         (|it| it.set_condition("m003", "Paused", "True"), "its Machine is paused"),
         (
             |it| it.put(annotated(it.get("machinesets", "web-1"), "cluster.x-k8s.io/paused", "")),
-            "its MachineDeployment is paused",
+            "its MachineDeployment or its Cluster is paused",
         ),
     ];
     for (change, why) in cases {

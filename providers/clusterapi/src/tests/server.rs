@@ -107,7 +107,8 @@ impl Store {
     }
 
     fn discovery(&self) -> Value {
-        let kinds = ["MachineDeployment", "MachineSet", "MachinePool", "Machine", "BoxTemplate"];
+        let kinds =
+            ["MachineDeployment", "MachineSet", "MachinePool", "Machine", "Cluster", "BoxTemplate"];
         let served = kinds.into_iter().filter(|it| !self.unserved.contains(it));
         let resources =
             served.map(|kind| json!({"kind": kind, "name": key(&json!({"kind": kind})).0}));
@@ -181,6 +182,11 @@ async fn serve(
     let answer = match (parts, store.refusal) {
         (_, Some(status)) => Err(status),
         ([], _) if uri.path().contains("nowhere") => Err(404),
+        // The group's preferred version is another provider's.
+        ([], _) if uri.path().ends_with("/infrastructure.cluster.x-k8s.io") => {
+            Ok(json!({"preferredVersion": {"version": "v2"}, "versions": [{"version": "v1beta2"}]}))
+        }
+        ([], _) if uri.path().ends_with("/v2") => Ok(json!({"resources": []})),
         ([], _) => Ok(store.discovery()),
         (["selfsubjectreviews"], _) => Ok(json!({"status": {"userInfo": {"username": "scaler"}}})),
         (["selfsubjectaccessreviews"], _) => {

@@ -81,6 +81,7 @@ async fn annotations_win_over_the_objects() {
     assert_eq!(
         it.taints,
         [
+            Taint::new("first", "", TaintEffect::NoSchedule),
             Taint::new("a", "new", TaintEffect::NoSchedule),
             Taint::new("b", "", TaintEffect::NoExecute)
         ]
@@ -140,4 +141,14 @@ async fn options_come_from_annotations() {
         (it.unneeded_time, it.utilization_threshold, it.price),
         (Some(Duration::from_secs(90)), Some(0.3), Some(0.2))
     );
+}
+
+#[tokio::test]
+async fn a_bad_entry_spoils_no_other_and_a_zero_says_nothing() {
+    let pairs =
+        [("taints", "a:NoSchedule,typo"), ("labels", "typo,b=c"), ("maxPods", "0"), ("cpu", "0")];
+    let group = read(declaring(&pairs)).await;
+    let it = group.template.unwrap();
+    assert_eq!((it.taints.len(), it.labels.iter().count(), group.warnings.len()), (1, 1, 2));
+    assert_eq!((it.capacity.pods, it.capacity.cpu), (110, 2000));
 }

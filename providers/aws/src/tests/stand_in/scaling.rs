@@ -140,7 +140,9 @@ impl Account {
         for (_, xml) in
             self.groups[index].instances.iter_mut().filter(|it| ids.contains(&it.0.as_str()))
         {
-            *xml = xml.replace(&tag("ProtectedFromScaleIn", true), &value);
+            for old in [true, false] {
+                *xml = xml.replace(&tag("ProtectedFromScaleIn", old), &value);
+            }
         }
         Ok(String::new())
     }

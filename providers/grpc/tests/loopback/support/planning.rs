@@ -20,6 +20,7 @@ pub fn plan(
     let owner = |namespace: &str| {
         let (kind, namespace) = (OwnerKind::ReplicaSet, namespace.into());
         Object::Controller(Controller {
+            wanted_at_once: 0,
             kind,
             namespace,
             name: "web".into(),
