@@ -86,10 +86,26 @@ static COMMANDS: &[Command] = &[
     Command {
         name: "explain",
         operands: &["pod|node", "NAME"],
-        summary: "Says why a pod (NAMESPACE/NAME) is pending, or when a node will go.",
+        summary: "Says why a pod is pending or was evicted, and why a node stays or went.",
         options: explain::OPTIONS,
         takes_flags: true,
         run: explain::run,
+    },
+    Command {
+        name: "history",
+        operands: &[],
+        summary: "Lists past launches, waits, evictions, removals and swaps, with their reasons.",
+        options: explain::HISTORY_OPTIONS,
+        takes_flags: true,
+        run: explain::history,
+    },
+    Command {
+        name: "cost",
+        operands: &[],
+        summary: "Divides the cost by namespace, workload or label, and says what has been saved.",
+        options: explain::COST_OPTIONS,
+        takes_flags: true,
+        run: explain::cost,
     },
     Command {
         name: "snapshot",
@@ -153,7 +169,9 @@ pub fn run(args: &[String]) -> Result<(), Failure> {
         return command.ok_or_else(unknown)?.start(args);
     }
     let flags = windlass_flags::parse(args)?;
-    if flags.help || first == "help" {
+    if flags.help && !args.iter().any(|it| it.starts_with("--help")) {
+        terminal::print(&short_help())
+    } else if flags.help || first == "help" {
         terminal::print(&help())
     } else if flags.version || first == "version" {
         print_version()
@@ -164,6 +182,18 @@ pub fn run(args: &[String]) -> Result<(), Failure> {
 
 fn print_version() -> Result<(), Failure> {
     terminal::print(concat!("windlass ", env!("CARGO_PKG_VERSION"), "\n"))
+}
+
+/// Fits on one screen.
+fn short_help() -> String {
+    let line = |it: &Command| format!("  {:<12} {}\n", it.name, it.summary);
+    format!(
+        "windlass grows and shrinks a Kubernetes cluster's node groups.\n\n\
+         Usage: windlass [FLAGS]    runs the controller, with Cluster Autoscaler's flags\n       \
+         windlass COMMAND\n\nCommands:\n{}\n\
+         windlass COMMAND -h lists a command's options, and windlass --help every flag.\n",
+        COMMANDS.iter().map(line).collect::<String>()
+    )
 }
 
 fn help() -> String {

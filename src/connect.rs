@@ -94,6 +94,7 @@ pub async fn cloud(
     flags: &Flags,
     monitor: Option<Arc<Monitor>>,
 ) -> Result<Arc<dyn Cloud>, Failure> {
+    flags.cloud.currency.inspect(|it| it.choose());
     match flags.cloud.provider.as_str() {
         azure::PROVIDER => azure::connect(&flags.cloud).await,
         clusterapi::PROVIDER => clusterapi::connect(flags).await,

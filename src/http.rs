@@ -1,4 +1,4 @@
-//! `/health-check`, `/metrics` and `/snapshotz`.
+//! `/health-check`, `/metrics`, `/snapshotz` and the standbys' questions.
 
 use std::{
     io,
@@ -34,7 +34,12 @@ pub async fn serve(flags: &HttpFlags, monitor: Arc<Monitor>) -> Result<SocketAdd
     if flags.serves_snapshots {
         routes = routes.route("/snapshotz", get(snapshot));
     }
-    tokio::spawn(windlass_listen::serve_http(listener, routes.with_state(monitor)));
+    let mut routes = routes.with_state(monitor.clone());
+    if flags.ui_address.is_some() {
+        let api = windlass_explain::routes_for_standbys(monitor.board.clone(), &monitor.token);
+        routes = routes.merge(api);
+    }
+    tokio::spawn(windlass_listen::serve_http(listener, routes));
     Ok(bound)
 }
 

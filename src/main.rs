@@ -5,11 +5,13 @@ mod commands;
 mod connect;
 mod failure;
 mod health;
+mod history;
 mod http;
 mod log_file;
 mod logging;
 mod metrics;
 mod monitor;
+mod standbys;
 mod terminal;
 mod ui;
 

@@ -7,6 +7,7 @@ mod growth;
 mod removals;
 mod summary;
 mod table;
+mod teams;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ pub struct Metrics {
     registry: Registry,
     gauges: Gauges,
     costs: CostGauges,
+    pub teams: teams::Teams,
     stamps: Stamps,
     counters: Counters,
     histograms: Histograms,
@@ -48,6 +50,7 @@ impl Metrics {
             per_group,
             gauges: Gauges::register(&registry),
             costs: CostGauges::register(&registry),
+            teams: teams::Teams::new(&registry),
             stamps: Stamps::register(&registry),
             counters: Counters::register(&registry),
             histograms: Histograms::register(&registry),

@@ -18,6 +18,8 @@ use crate::{
 
 pub struct Monitor {
     pub board: Arc<Board>,
+    /// What a standby must show to put a question to this process.
+    pub token: String,
     flags: HttpFlags,
     /// `None` on a standby. One lock, so that a scrape never sees half of a pass.
     leader: Mutex<Option<Leader>>,
@@ -31,7 +33,8 @@ struct Leader {
 impl Monitor {
     pub fn new(flags: &HttpFlags) -> Self {
         let board = Arc::new(Board::new(Source::Controller));
-        Self { board, flags: flags.clone(), leader: Mutex::new(None) }
+        let token = format!("{:032x}", rand::random::<u128>());
+        Self { board, token, flags: flags.clone(), leader: Mutex::new(None) }
     }
 
     pub fn lead(&self, settings: &Settings) {
@@ -69,10 +72,11 @@ impl Monitor {
 
 impl Observer for Monitor {
     fn decided(&self, at: Timestamp, decision: &Decision) {
+        let id = decision.id().map(tracing::field::display);
         match decision.weight() {
-            Weight::Detail => tracing::debug!("{decision}"),
-            Weight::Normal => tracing::info!("{decision}"),
-            Weight::Warning => tracing::warn!("{decision}"),
+            Weight::Detail => tracing::debug!(id, "{decision}"),
+            Weight::Normal => tracing::info!(id, "{decision}"),
+            Weight::Warning => tracing::warn!(id, "{decision}"),
         }
         self.board.decided(at, decision);
         if let Some(leader) = &mut *self.leader() {
@@ -86,6 +90,7 @@ impl Observer for Monitor {
         if let Some(leader) = &mut *self.leader() {
             leader.health.passed(Instant::now(), metrics::fault(pass).is_none());
             leader.metrics.planned(pass);
+            leader.metrics.teams.show(pass, &self.flags.cost_labels, &self.board.saved());
         }
     }
 

@@ -148,7 +148,10 @@ fn help_is_grouped_and_names_every_flag() {
     for flag in windlass_flags::all_flags() {
         assert!(help.contains(&format!(" --{}", flag.name)), "{}", flag.name);
     }
-    assert_eq!(printed(&mut windlass("-h")), help);
+    let short = printed(&mut windlass("-h"));
+    assert!(
+        short.lines().count() <= 24 && short.contains("\n  history ") && short.contains("--help")
+    );
     assert!(printed(&mut windlass("completions --help")).contains("Usage: windlass completions"));
 }
 

@@ -416,3 +416,97 @@ fn a_report_is_one_file_that_a_seed_repeats_and_leaves_the_run_as_it_was() {
     assert_eq!(text, simulate(""));
     assert!(with_report() == (text, html));
 }
+
+/// `shop` asks for a half of one node and `data` for a quarter of another.
+const TEAMS: &str = "\
+version: 1
+groups:
+  - {name: workers, size: 3, min: 2, max: 3, allocatable: {cpu: 4, memory: 16Gi}, options: {pricePerHour: 1}}
+objects:
+  - {kind: Namespace, metadata: {name: data, labels: {team: '007'}}}
+  - kind: Pod
+    metadata: {name: web, namespace: shop, labels: {team: blue}}
+    spec: {nodeName: workers-1, containers: [{name: c, resources: {requests: {cpu: 2, memory: 8Gi}}}]}
+  - kind: Pod
+    metadata: {name: db, namespace: data}
+    spec: {nodeName: workers-2, containers: [{name: c, resources: {requests: {cpu: 1, memory: 4Gi}}}]}
+";
+
+#[test]
+fn the_cost_is_divided_by_what_pods_request_and_the_rest_is_idle() {
+    assert_has_lines(
+        &printed(offline(TEAMS, "cost")),
+        &[
+            "The managed groups cost $3.000/h",
+            "shop 1 $0.500/h 17%",
+            "data 1 $0.250/h 8%",
+            "(idle) $2.250/h 75%",
+            "(total) $3.000/h 100%",
+            "data/db 1 node $1.000/h",
+        ],
+    );
+    assert_eq!(
+        printed(offline(TEAMS, "cost --by label:team --output csv --currency EUR")),
+        "kind,name,pods,per_hour,currency,estimated\nlabel:team,blue,1,0.500000,EUR,false\n\
+         label:team,'007,1,0.250000,EUR,false\nidle,,0,2.250000,EUR,false\n"
+    );
+    assert_complains(offline(TEAMS, "cost --by team"), 2, "as in label:team");
+}
+
+#[test]
+fn the_parts_of_every_example_add_up_to_the_total_in_the_status() {
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap() {
+        let path = file.unwrap().path();
+        let ask = |line: &str| json(windlass(line).arg("--snapshot").arg(&path).output().unwrap());
+        let millionths = |cost: &Value| (cost["per_hour"].as_f64().unwrap() * 1e6).round() as i64;
+        let total = millionths(&ask("status --output json")["cost"]["total"]);
+        for by in ["namespace", "workload", "label:app"] {
+            let costs = ask(&format!("cost --output json --by {by}"));
+            let parts = costs["parts"].as_array().unwrap().iter().map(|it| millionths(&it["cost"]));
+            assert_eq!(parts.sum::<i64>() + millionths(&costs["idle"]), total, "{path:?} {by}");
+        }
+    }
+}
+
+#[test]
+fn the_history_tells_of_a_reclaim_a_wait_and_a_swap_long_after_their_pods_have_gone() {
+    let scenario = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/replacement.yaml");
+    let running = Running::start(windlass("simulate --speed 3000").arg(scenario));
+    running.wait_for("cost", |it| it["saved"]["swaps"] == 3);
+    let first = |filter: &str| {
+        json(running.ask(&format!("history --output json {filter}")))["records"][0].take()
+    };
+    let explain = |kind: &str, record: &Value| {
+        printed(running.ask(&format!("explain {kind} {}", record[kind].as_str().unwrap())))
+    };
+
+    let eviction = first("--kind eviction --workload deploy/web --group on-demand --since 1d");
+    assert_eq!((&eviction["reason"], &eviction["id"]), (&json!("cheaper"), &json!("disruption-1")));
+    let told = explain("pod", &eviction);
+    assert!(
+        told.contains(
+            "is gone: it was evicted from node on-demand-1: it is replaced to save $0.106/h"
+        ),
+        "{told}"
+    );
+    assert!(
+        told.contains("s, for launch-1") && told.contains("grew on-demand from 0 to 3"),
+        "{told}"
+    );
+    assert_has_lines(&explain("node", &eviction), &["Node on-demand-1 is gone", "Saving $0.106/h"]);
+    assert!(
+        explain("pod", &first("--kind lost --namespace default")).contains("went with node spot-1")
+    );
+    assert!(printed(running.ask("explain node demand")).contains("demand also matches"));
+
+    for filter in
+        ["--namespace shop", "--workload we", "--until 2026-01-01T00:01Z", "--id launch-99"]
+    {
+        assert_eq!(first(filter), Value::Null, "{filter}");
+    }
+    assert_has_lines(
+        &printed(running.ask("history --limit 2")),
+        &["The latest 2 of", "The history reaches back to 2026-01-01T00:00:00Z"],
+    );
+    assert_complains(running.ask("history --kind evicted"), 2, "launch,launch_failed");
+}

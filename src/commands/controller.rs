@@ -12,7 +12,7 @@ use windlass_engine::{Ports, Settings, SystemClock};
 use windlass_flags::Flags;
 use windlass_kube::{KubeCluster, Leadership, LeaseConfig};
 
-use crate::{Failure, connect, http, logging, monitor::Monitor, ui};
+use crate::{Failure, connect, history::Keeper, http, logging, monitor::Monitor, standbys, ui};
 
 /// How long a failed start waits for its Event to be written.
 const LAST_WORDS: Duration = Duration::from_secs(3);
@@ -36,6 +36,7 @@ async fn control(flags: &Flags) -> Result<(), Failure> {
     };
 
     monitor.lead(&settings);
+    let keeper = Keeper::new(monitor.board.clone(), cluster.clone());
     let ports = Ports {
         cluster: cluster.clone(),
         cloud,
@@ -49,12 +50,14 @@ async fn control(flags: &Flags) -> Result<(), Failure> {
         // The status and the Lease may be the next leader's by now, so neither is touched.
         why = lost(&mut lease) => return Err(Failure::Fatal(format!("lost the Lease: {why}"))),
         () = &mut stop => Ok(()),
+        never = keeper.run(), if flags.api.write_status => match never {},
         Err(error) = windlass_engine::run(ports, settings, rand::random()) => {
             let _ = timeout(LAST_WORDS, cluster.flush_events()).await;
             Err(Failure::Fatal(format!("cannot read the node groups: {error}")))
         }
     };
     let _ = timeout(LAST_WORDS, cluster.stop_steering()).await;
+    let _ = timeout(LAST_WORDS, keeper.save()).await;
     cluster.remove_status().await;
     if let Some(lease) = lease {
         lease.release().await;
@@ -86,7 +89,7 @@ async fn stand_for_election(flags: &Flags, monitor: &Arc<Monitor>) -> Result<Ele
         warn!(
             "--write-status-configmap=false stores no state: a restart forgets launches and \
              disruptions under way, backoff, unneeded timers, the hourly counts, what templates \
-             have learned and which groups are being rolled"
+             have learned, which groups are being rolled, and the history"
         );
     }
     let election = &flags.election;
@@ -102,6 +105,9 @@ async fn stand_for_election(flags: &Flags, monitor: &Arc<Monitor>) -> Result<Ele
         };
         let contender = cluster.clone();
         monitor.board.follow_election(move || contender.other_leader());
+        if flags.http.ui_address.is_some() {
+            standbys::prepare(monitor, &cluster, &identity, address).await;
+        }
         lease = Some(cluster.acquire_lease(config).await);
         info!("leading as {identity}");
     }

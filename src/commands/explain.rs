@@ -1,5 +1,5 @@
-//! `windlass status` and `windlass explain`: questions to a running controller, or about a
-//! snapshot.
+//! `windlass status`, `explain`, `history` and `cost`: questions to a running controller, or about
+//! a snapshot.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -9,7 +9,7 @@ use std::{
 use windlass_engine::{Decision, Observer, Pass};
 use windlass_explain::{
     AskError, Board, Question, Unanswered,
-    view::{Source, View},
+    view::{CostKey, Filter, Source, View},
 };
 use windlass_flags::Split;
 use windlass_model::Timestamp;
@@ -21,10 +21,36 @@ use super::{
 };
 use crate::{Failure, terminal, ui};
 
-pub const OPTIONS: &[Opt] = &[
-    ("url", "URL", "The controller to ask. The default is this machine's --ui-address."),
-    ("snapshot", "FILE", "Answers from a saved cluster instead, under the given flags."),
-    ("output", "FORMAT", "text, which is the default, or json."),
+const URL: Opt =
+    ("url", "URL", "The controller to ask. The default is this machine's --ui-address.");
+const SNAPSHOT: Opt =
+    ("snapshot", "FILE", "Answers from a saved cluster instead, under the given flags.");
+const OUTPUT: Opt = ("output", "FORMAT", "text, which is the default, or json.");
+
+pub const OPTIONS: &[Opt] = &[URL, SNAPSHOT, OUTPUT];
+pub const HISTORY_OPTIONS: &[Opt] = &[
+    (
+        "since",
+        "TIME",
+        "From this long ago, as in 2h or 3d, or from a moment such as 2026-03-02T08:00Z.",
+    ),
+    ("until", "TIME", "Up to then."),
+    ("namespace", "NAME", "Only the pods of this namespace."),
+    ("workload", "NAME", "Only the pods of this Deployment, StatefulSet, Job or other workload."),
+    ("pod", "NAME", "Only the pods whose name has this in it."),
+    ("node", "NAME", "Only this node."),
+    ("group", "NAME", "Only this node group."),
+    ("id", "ID", "Only this launch or disruption, as in launch-3."),
+    ("kind", "KIND,KIND", "Only these kinds, such as eviction, wait, launch, removal or swap."),
+    ("limit", "N", "Lists the latest N. The default is 100, and 0 lists all."),
+    URL,
+    OUTPUT,
+];
+pub const COST_OPTIONS: &[Opt] = &[
+    ("by", "KEY", "namespace, which is the default, workload, or label:KEY."),
+    URL,
+    SNAPSHOT,
+    ("output", "FORMAT", "text, which is the default, json or csv."),
 ];
 
 /// In virtual time. A first pass that has not come by then is not coming.
@@ -37,7 +63,7 @@ pub fn status(args: &Split) -> Result<(), Failure> {
 pub fn run(args: &Split) -> Result<(), Failure> {
     let (kind, name) = (args.words[0].as_str(), args.words[1].as_str());
     match kind {
-        "pod" | "pods" | "po" => answer(args, Question::pod(name)),
+        "pod" | "pods" | "po" | "workload" => answer(args, Question::Pod(name.into())),
         "node" | "nodes" | "no" => answer(args, Question::Node(name.into())),
         _ => Err(Failure::Usage(format!(
             "cannot explain a {kind:?}: write explain pod NAMESPACE/NAME or explain node NAME"
@@ -45,17 +71,50 @@ pub fn run(args: &Split) -> Result<(), Failure> {
     }
 }
 
+pub fn history(args: &Split) -> Result<(), Failure> {
+    let option = |name| args.option(name).map(str::to_owned);
+    let filter = Filter {
+        since: option("since"),
+        until: option("until"),
+        namespace: option("namespace"),
+        workload: option("workload"),
+        pod: option("pod"),
+        node: option("node"),
+        group: option("group"),
+        id: option("id"),
+        kind: option("kind"),
+        limit: option("limit"),
+    };
+    filter.check().map_err(Failure::Usage)?;
+    answer(args, Question::History(filter.into()))
+}
+
+pub fn cost(args: &Split) -> Result<(), Failure> {
+    let by = simulate::option(args, "by", str::parse)?.unwrap_or(CostKey::Namespace);
+    let is_csv = simulate::option(args, "output", |word| match word {
+        "text" | "json" | "csv" => Ok(word == "csv"),
+        _ => Err("write text, json or csv".into()),
+    })?;
+    match is_csv {
+        Some(true) => terminal::print(&ask(args, Question::Cost(by))?.csv().unwrap_or_default()),
+        _ => answer(args, Question::Cost(by)),
+    }
+}
+
 fn answer(args: &Split, question: Question) -> Result<(), Failure> {
-    let output = Output::of(args)?;
-    let view = match (args.option("url"), args.option("snapshot")) {
-        (Some(_), Some(_)) => Err(Failure::Usage("give --url or --snapshot, not both".into())),
-        (None, Some(path)) => ask_snapshot(path, &args.flags, question),
-        (url, None) => ask_controller(url, &args.flags, &question),
-    }?;
+    let (output, view) = (Output::of(args)?, ask(args, question)?);
     terminal::print(&match output {
         Output::Text => terminal::escape_lines(&view.lines()),
         Output::Json => terminal::pretty_json(&view)?,
     })
+}
+
+fn ask(args: &Split, question: Question) -> Result<View, Failure> {
+    match (args.option("url"), args.option("snapshot")) {
+        (Some(_), Some(_)) => Err(Failure::Usage("give --url or --snapshot, not both".into())),
+        (None, Some(path)) => ask_snapshot(path, &args.flags, question),
+        (url, None) => ask_controller(url, &args.flags, &question),
+    }
 }
 
 fn ask_controller(

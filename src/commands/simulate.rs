@@ -69,9 +69,13 @@ pub fn simulate(
         terminal::note(&format!("the run ends at {end}, before what is planned for {first}"));
     }
     let board = page.map(|_| Arc::new(Board::new(Source::Report)));
-    let report = windlass_sim::run(&file.scenario, settings, &mut ProgressLine::new(board.clone()));
+    let (report, cluster) = windlass_sim::run_keeping_cluster(
+        &file.scenario,
+        settings,
+        &mut ProgressLine::new(board.clone()),
+    );
     if let Some((path, board)) = page.zip(board) {
-        let html = windlass_explain::report(&board, &file.description)
+        let html = windlass_explain::report(&board, &cluster, &file.description)
             .map_err(|why| Failure::Fatal(format!("the run is too short for a report: {why}")))?;
         fs::write(path, html)
             .map_err(|error| Failure::Fatal(format!("cannot write {path}: {error}")))?;
@@ -85,6 +89,7 @@ pub fn simulate(
 /// Lays `overrides` over the scenario's flags, and gives the settings for its run.
 pub fn prepare(file: &mut ScenarioFile, overrides: &[String]) -> Result<Settings, Failure> {
     let flags = file.apply_flags(overrides)?;
+    flags.cloud.currency.inspect(|it| it.choose());
     for note in file.notes.iter().chain(&flags.warnings) {
         terminal::note(note);
     }

@@ -35,7 +35,12 @@ pub async fn connect(
     let in_region = async |region: Option<&String>| {
         let lifecycle = lifecycle(flags, region).map_err(Failure::Usage)?;
         match AwsCloud::connect_with(config(flags, region), lifecycle).await {
-            Ok(cloud) => Ok(Arc::new(cloud.on_call(on_call.clone())) as Arc<dyn Cloud>),
+            Ok(cloud) => {
+                if cloud.region().starts_with("cn-") {
+                    windlass_plan::Currency::CNY.choose();
+                }
+                Ok(Arc::new(cloud.on_call(on_call.clone())) as Arc<dyn Cloud>)
+            }
             Err(error) if error.is_usage() => Err(Failure::Usage(error.to_string())),
             Err(error) => Err(Failure::fatal(error)),
         }

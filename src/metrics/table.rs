@@ -144,6 +144,25 @@ metrics! {
 }
 
 metrics! {
+    /// The same money, [by team](explain.md#cost-by-team).
+    TeamGauges: GaugeVec = fractional_gauge {
+        /// Always 1, labelled with the currency of every amount.
+        currency: "windlass_currency_info" ["currency"];
+        /// The share of the nodes' cost that a namespace's pods request. Beyond the 500 dearest
+        /// namespaces, the rest are summed as `(other)`.
+        namespace: "windlass_namespace_cost_per_hour" ["workload_namespace"];
+        /// The same by each `--cost-label`. The value is empty for pods that lack the label.
+        label: "windlass_label_cost_per_hour" ["label", "value"];
+        /// What no pod requests. With the cost of all namespaces it makes `windlass_cost_per_hour`.
+        idle: "windlass_idle_cost_per_hour" [];
+        /// What the nodes cost that a workload keeps from scale-down, for the 500 dearest.
+        held: "windlass_workload_held_cost_per_hour" ["workload_namespace", "workload"];
+        /// What `scale_down` and `swaps` have saved since the history began.
+        saved: "windlass_saved_amount" ["by"];
+    }
+}
+
+metrics! {
     /// Gauges that outlast the pass that set them.
     Stamps: IntGaugeVec = gauge {
         /// When a stage last ran, in Unix seconds.

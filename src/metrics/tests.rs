@@ -212,7 +212,7 @@ fn a_pass_shows_why_pods_wait_and_nodes_stay() {
     let limited =
         GroupVerdict { group: "a".into(), obstacle: Obstacle::ClusterLimit(Limit::Cores(8)) };
     let tainted = Arc::new(node("n", "cpu=2").tainted("team", "x", TaintEffect::NoSchedule));
-    let judged = |verdict| NodeReport { node: tainted.clone(), group: None, verdict };
+    let judged = |verdict| NodeReport { node: tainted.clone(), group: None, launch: None, verdict };
     let wait = Wait::Timer { left: Duration::ZERO, unready: false };
     let plan = Plan {
         pods: vec![
@@ -298,7 +298,7 @@ fn what_the_time_limit_left_out_is_shown_until_a_pass_gets_through() {
     let verdict = NodeVerdict::Stays(UnremovableReason::Deferred);
     let cut_short = Plan {
         pods: vec![PodReport { pods: growth(None).pods, answer: PodOutcome::Deferred }],
-        nodes: vec![NodeReport { node: removal().node, group: None, verdict }],
+        nodes: vec![NodeReport { node: removal().node, group: None, launch: None, verdict }],
         ..Plan::default()
     };
     pass(&mut metrics, 1, &cut_short);
@@ -370,7 +370,8 @@ fn removal() -> Removal {
         protections: Default::default(),
         together: Default::default(),
         resumed: false,
-        in_swap: false,
+        swap: None,
+        disruption: 1,
         cause: None,
         forced: None,
         ending: windlass_plan::Ending::Shrink,
@@ -384,6 +385,7 @@ fn a_node_is_timed_from_being_due_until_it_goes_or_is_needed() {
     let mut metrics = leader();
     let judged = |verdict: NodeVerdict| {
         let report = |name| NodeReport {
+            launch: None,
             node: Arc::new(node(name, "cpu=2")),
             group: None,
             verdict: verdict.clone(),
@@ -433,6 +435,7 @@ fn priced(groups: &[(&str, f64, PriceSource)]) -> Plan {
 
 fn swap(saving: f64, estimated: bool) -> Arc<Swap> {
     Arc::new(Swap {
+        disruption: 1,
         old: vec![OldNode { name: "n".into(), uid: "n".into(), group: "a".into() }],
         new: vec![("b".into(), 1)],
         spare: Vec::new(),
@@ -506,7 +509,7 @@ fn a_saving_that_rests_on_an_estimate_is_kept_apart() {
 fn a_swap_is_counted_by_its_end_and_adds_no_label_value_to_cluster_autoscalers_metrics() {
     let mut metrics = leader();
     let verdict = NodeVerdict::Stays(UnremovableReason::Replacing);
-    let nodes = vec![NodeReport { node: removal().node, group: None, verdict }];
+    let nodes = vec![NodeReport { node: removal().node, group: None, launch: None, verdict }];
     pass(&mut metrics, 1, &Plan { nodes, ..Plan::default() });
     let removal = Removal { reason: DisruptionReason::Cheaper, ..removal() };
     metrics.decided(at(2), &Decision::RemovalEnded { removal, end: RemovalEnd::Removed });

@@ -96,7 +96,8 @@ impl Addition {
                 "Add {name}: a copy of {like} with the type {instance_type}, from 0 to {max} nodes."
             ),
             format!(
-                "  {cpus} CPU and {gib:.0} GiB at ${per_hour:.4} an hour ({price_source}). The simulation used {nodes}."
+                "  {cpus} CPU and {gib:.0} GiB at {} an hour ({price_source}). The simulation used {nodes}.",
+                money(*per_hour, 4)
             ),
         ]
     }
@@ -136,12 +137,16 @@ impl Advice {
                 0 => String::new(),
                 pods => format!(", {} pending", counted(pods, "pod")),
             };
-            format!("  {name:<38}${:.2}, {}{pending}", it.per_hour, counted(it.peak_nodes, "node"))
+            format!(
+                "  {name:<38}{}, {}{pending}",
+                money(it.per_hour, 2),
+                counted(it.peak_nodes, "node")
+            )
         };
         let beyond = if self.has_commitments { " beyond your commitments" } else { "" };
         let mut lines = vec![
             format!("Cost an hour{beyond}, simulated for {time} with --expander=price"),
-            format!("  {:<38}${:.2}", "the nodes that run now", self.running_per_hour),
+            format!("  {:<38}{}", "the nodes that run now", money(self.running_per_hour, 2)),
             row("launched anew, from today's groups", &self.current),
         ];
         lines.extend(has_advice.then(|| row("launched anew, with this advice", &self.advised)));
@@ -152,7 +157,7 @@ impl Advice {
             String::new(),
             match has_advice {
                 true if share >= 0.5 => {
-                    format!("The advice saves {share:.0}%, or ${month:.0} a month.")
+                    format!("The advice saves {share:.0}%, or {} a month.", money(month, 0))
                 }
                 true => "The advice saves nothing by itself.".into(),
                 false => format!("Keep the groups that you have. Of {tried}, none saves 2%."),
@@ -170,4 +175,8 @@ impl Advice {
         }
         lines
     }
+}
+
+fn money(amount: f64, digits: usize) -> String {
+    windlass_plan::Currency::of_prices().write(amount, digits)
 }

@@ -98,9 +98,9 @@ pub(crate) fn lease(evidence: &Evidence) -> Finding {
     } else if *is_windlass {
         Finding::ok(format!("windlass holds the Lease, as {identity}"))
     } else {
-        Finding::broken(format!(
-            "another autoscaler, {identity}, holds the Lease, so windlass stands by"
+        Finding::warning(format!(
+            "another autoscaler, {identity}, holds the Lease, so windlass stands by until it stops"
         ))
-        .fix("scale its Deployment to zero, or try windlass beside it with --dry-run")
+        .fix("none if windlass is about to replace it; otherwise scale its Deployment to zero")
     }
 }

@@ -4,6 +4,7 @@ mod access;
 mod groups;
 mod launches;
 mod nodes;
+mod pdbs;
 mod prices;
 mod priorities;
 mod report;
@@ -76,5 +77,6 @@ pub fn diagnose(evidence: &Evidence) -> Report {
         let findings = scene.as_ref().map_or_else(|why| vec![Finding::not_checked(why)], check);
         report.add(name, report::or_ok(findings, all_is_well));
     }
+    report.add("pdbs", report::or_ok(pdbs::check(evidence), "every budget can allow an eviction"));
     report
 }

@@ -275,10 +275,10 @@ fn priority_patterns_and_groups_must_find_each_other() {
 }
 
 #[test]
-fn the_leases_holder_is_a_fault_unless_it_is_windlass_or_this_is_a_dry_run() {
+fn the_leases_holder_is_a_fault_only_if_windlass_would_act_beside_it() {
     for (is_windlass, leader_election, dry_run, fault) in [
-        (false, true, false, Some("another autoscaler, pod-1, holds the Lease")),
-        (true, false, false, Some("would act beside it")),
+        (false, true, false, Some((Warning, "another autoscaler, pod-1, holds the Lease"))),
+        (true, false, false, Some((Broken, "would act beside it"))),
         (true, true, false, None),
         (false, false, true, None),
     ] {
@@ -286,8 +286,31 @@ fn the_leases_holder_is_a_fault_unless_it_is_windlass_or_this_is_a_dry_run() {
         it.settings.planner.dry_run = dry_run;
         it.api.as_mut().unwrap().lease =
             Ok(Some(LeaseHolder { identity: "pod-1".into(), is_windlass }));
-        it.expect(fault.map(|words| ("lease", Broken, words)).as_slice());
+        it.expect(fault.map(|(verdict, words)| ("lease", verdict, words)).as_slice());
     }
+}
+
+#[test]
+fn budgets_that_can_never_allow_an_eviction_are_named() {
+    let mut it = healthy();
+    let labels = fixtures::labels("app=db");
+    for (name, selects, wants_every_pod) in
+        [("all", "app=web", true), ("db", "app=db", false), ("twin", "app=db", false)]
+    {
+        it.put(Object::Pdb(windlass_model::Pdb {
+            namespace: "default".into(),
+            name: name.into(),
+            selector: Some((&fixtures::labels(selects)).into()),
+            disruptions_allowed: 0,
+            lets_unready_go: false,
+            wants_every_pod,
+        }));
+    }
+    it.put(windlass_model::Pod { labels, ..fixtures::pod("db-0", "cpu=1").on("a") }.into());
+    it.expect(&[
+        ("pdbs", Warning, "default/all: it asks for every one of its pods"),
+        ("pdbs", Warning, "default/db, default/twin: they share pods on 1 node"),
+    ]);
 }
 
 #[test]

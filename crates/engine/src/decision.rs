@@ -8,7 +8,7 @@ use windlass_model::{
     names, some_groups,
 };
 use windlass_plan::{
-    BufferReport, Cause, DisruptionReason, Ending, Force, Growth, Halt, InstanceRemovalCause,
+    BufferReport, DisruptionReason, Ending, Force, Growth, Halt, Id, InstanceRemovalCause,
     LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal, RemovalEnd,
     RequestReport, RequestState, SwapEnd, UnremovableReason, Wait, counted,
 };
@@ -42,8 +42,7 @@ pub enum Decision {
     Removing(Removal),
     Evicted {
         pod: Arc<Pod>,
-        node: Sym,
-        cause: Option<Cause>,
+        removal: Arc<Removal>,
     },
     /// Its replacement is started, and it is evicted once that is available.
     Surging {
@@ -124,9 +123,25 @@ impl Decision {
         }
     }
 
+    /// The launch or disruption that it is a step of.
+    pub fn id(&self) -> Option<Id> {
+        match self {
+            Self::Grew(growth) | Self::GrowthDropped { growth, .. } => Id::Launch(growth.launch),
+            Self::Removing(removal) | Self::RemovalEnded { removal, .. } => {
+                Id::Disruption(removal.disruption)
+            }
+            Self::Evicted { removal, .. } => Id::Disruption(removal.disruption),
+            Self::Noticed(Notice::SwapBegan(swap) | Notice::SwapEnded { swap, .. }) => {
+                Id::Disruption(swap.disruption)
+            }
+            _ => return None,
+        }
+        .begun()
+    }
+
     pub fn weight(&self) -> Weight {
         match self {
-            Self::Evicted { .. } | Self::EvictionFailed { .. } => Weight::Detail,
+            Self::EvictionFailed { .. } => Weight::Detail,
             Self::Queue(QueueNotice::Received(_)) => Weight::Detail,
             Self::Noticed(Notice::NodesOpened { .. } | Notice::PodsLanded { .. }) => Weight::Detail,
             Self::Queue(QueueNotice::Readable) => Weight::Normal,
@@ -178,7 +193,9 @@ impl fmt::Display for Decision {
             Self::SizeRestored(restored) => restored.fmt(f),
             Self::Blocked { node, keep } => write!(f, "node {} stays: {keep}", node.name),
             Self::Removing(removal) => write_removal(f, ["removing", "draining"], removal),
-            Self::Evicted { pod, node, .. } => write!(f, "evicted {} from {node}", pod.key),
+            Self::Evicted { pod, removal } => {
+                write!(f, "evicted {} from {}: {}", pod.key, removal.node.name, removal.why())
+            }
             Self::Surging { pod } => {
                 write!(f, "starting a new pod for {} before it is evicted", pod.key)
             }

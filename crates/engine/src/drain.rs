@@ -48,13 +48,13 @@ impl From<ClusterError> for Stop {
 
 struct Drain<'a> {
     context: &'a Context,
-    removal: &'a Removal,
+    removal: &'a Arc<Removal>,
     siblings: &'a Siblings,
 }
 
 pub(crate) async fn remove_node(context: &Context, removal: Removal) -> Outcome {
     context.announce(Decision::Removing(removal.clone()));
-    let began = Instant::now();
+    let (began, removal) = (Instant::now(), Arc::new(removal));
     let siblings = &context.whole_groups.join(&removal.together);
     let stop = Drain { context, removal: &removal, siblings }.run().await.err();
     if stop.is_some() {
@@ -77,7 +77,7 @@ pub(crate) async fn remove_node(context: &Context, removal: Removal) -> Outcome 
         Some(Stop::Failed(why)) => RemovalEnd::Failed(why),
         Some(Stop::Unanswered(why)) => RemovalEnd::Unanswered(why),
     };
-    let node = removal.node.clone();
+    let (node, removal) = (removal.node.clone(), Arc::unwrap_or_clone(removal));
     context.announce(Decision::RemovalEnded { removal, end: end.clone() });
     Outcome::RemovalEnded { node, end }
 }
@@ -102,7 +102,7 @@ impl Drain<'_> {
         context.may_remove().map_err(Stop::CalledOff)?;
         let mark = |it: &mut NodeMarks| marks::mark_for_removal(it, settings.cordon, now);
         context.ports.cluster.edit_node(node, &mark).await?;
-        context.ports.cluster.record(report::node_marked(node));
+        context.ports.cluster.record(report::node_marked(node, self.removal.disruption));
         tokio::select! {
             biased;
             stopped = self.siblings.stopped() => stopped?,
@@ -117,7 +117,7 @@ impl Drain<'_> {
 
     /// Whether the node is replaced for its own sake. Several such drains may share a PDB.
     fn is_roll(&self) -> bool {
-        self.removal.cause.is_some() && self.removal.in_swap
+        self.removal.cause.is_some() && self.removal.swap.is_some()
     }
 
     async fn empty(&self) -> Result<(), Stop> {

@@ -1,7 +1,8 @@
-// Demand against capacity. The pointer or the arrow keys pick one moment for all charts.
+// Demand against capacity. The pointer shows one moment in all charts; a click or a key pins it.
 
 import { byId, h, show, svg } from "./dom.js";
 import { clock, dayAndClock, number, secondsBetween, share, span } from "./format.js";
+import { showPinned } from "./history.js";
 
 /** @import { Load, Sample, Usage } from "./types.js" */
 
@@ -12,6 +13,7 @@ import { clock, dayAndClock, number, secondsBetween, share, span } from "./forma
  * @property {(load: Load) => string} detail
  * @property {[tone: string, value: (load: Load) => number][]} layers From back to front.
  * @property {number} unit How many of its values make one on the scale.
+ * @property {string} unitName
  * @property {boolean} [optional] Left out while it is all zero.
  */
 
@@ -22,14 +24,16 @@ const CHARTS = [
   usageChart("CPU", (load) => load.cpu_millicores, 1000, "cores"),
   usageChart("Memory", (load) => load.memory_bytes, GIB, "GiB"),
   { ...usageChart("GPUs", (load) => load.gpus, 1, "GPUs"), optional: true },
-  countChart("Nodes", (load) => load.nodes, "other"),
-  countChart("Pending pods", (load) => load.pending_pods, "held"),
+  countChart("Nodes", (load) => load.nodes, "other", "nodes"),
+  countChart("Pending pods", (load) => load.pending_pods, "held", "pods"),
 ];
 
 /** @type {Sample[]} */
 let samples = [];
-/** @type {string | null} The time of the sample that is picked, if it is not the latest. */
-let picked = null;
+/** @type {string | null} The time of the sample under the pointer. */
+let hovered = null;
+/** @type {string | null} */
+let pinned = null;
 
 /** @param {Sample[]} latest */
 export function showCharts(latest) {
@@ -39,22 +43,76 @@ export function showCharts(latest) {
 
 export function listenToCharts() {
   const charts = byId("charts");
-  charts.addEventListener("pointermove", ({ target, clientX }) => {
-    const box = target instanceof Element && target.closest(".plot")?.getBoundingClientRect();
-    const across = box ? (100 * (clientX - box.left)) / box.width : null;
-    pick(across === null ? null : positions().findLastIndex((x) => x <= across));
+  charts.addEventListener("pointermove", (event) => {
+    if (event.pointerType !== "touch") hover(timeAt(event));
   });
-  charts.addEventListener("pointerleave", () => pick(null));
-  charts.addEventListener("blur", () => pick(null));
+  charts.addEventListener("pointerleave", () => hover(null));
+  charts.addEventListener("click", (event) => {
+    const time = timeAt(event);
+    if (time) pin(time);
+  });
   charts.addEventListener("keydown", (event) => {
-    const far = samples.length;
-    /** @type {Record<string, number>} */
-    const steps = { ArrowLeft: -1, ArrowRight: 1, PageUp: -20, PageDown: 20, Home: -far, End: far };
-    const step = steps[event.key];
-    if (step === undefined) return;
+    const time = timeForKey(event.key);
+    if (time === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    pick(Math.max(0, pickedIndex() + step));
+    pin(time);
   });
+  byId("unpin").addEventListener("click", () => {
+    pin(null);
+    charts.focus();
+  });
+  // A chart's peak and the time of a decision name a moment.
+  document.addEventListener("click", ({ target }) => {
+    const time =
+      target instanceof Element && target.closest("[data-moment]")?.getAttribute("data-moment");
+    if (!time) return;
+    pin(time);
+    charts.scrollIntoView({ block: "nearest" });
+  });
+}
+
+/** @param {MouseEvent} event */
+function timeAt({ target, clientX }) {
+  const box = target instanceof Element && target.closest(".plot")?.getBoundingClientRect();
+  if (!box) return null;
+  const across = (100 * (clientX - box.left)) / box.width;
+  return (
+    samples[
+      Math.max(
+        0,
+        positions().findLastIndex((x) => x <= across),
+      )
+    ]?.time ?? null
+  );
+}
+
+/**
+ * `null` lets go of the pin.
+ * @param {string} key
+ */
+function timeForKey(key) {
+  /** @param {number} steps */
+  const moved = (steps) => samples[Math.max(0, indexAt(pinned) + steps)]?.time ?? null;
+  /** @type {Record<string, () => string | null | undefined>} */
+  const moves = {
+    ArrowLeft: () => moved(-1),
+    ArrowRight: () => moved(1),
+    PageUp: () => moved(-20),
+    PageDown: () => moved(20),
+    Home: () => samples[0]?.time,
+    End: () => null,
+    Escape: () => null,
+    n: () => peakOf([(load) => load.nodes]).time,
+    p: () => peakOf([(load) => load.pending_pods]).time,
+  };
+  return moves[key]?.();
+}
+
+/** @param {((load: Load) => number)[]} values */
+function peakOf(values) {
+  const heights = samples.map((it) => Math.max(...values.map((value) => value(it))));
+  const top = Math.max(...heights);
+  return { top, time: samples[heights.indexOf(top)]?.time ?? "" };
 }
 
 /**
@@ -68,6 +126,7 @@ function usageChart(title, usage, unit, unitName) {
   return {
     title,
     unit,
+    unitName,
     figure: (load) => share(usage(load)),
     detail: (load) => {
       const { requested, allocatable, pending } = usage(load);
@@ -86,28 +145,39 @@ function usageChart(title, usage, unit, unitName) {
  * @param {string} title
  * @param {(load: Load) => number} count
  * @param {string} tone
+ * @param {string} unitName
  * @returns {Chart}
  */
-function countChart(title, count, tone) {
+function countChart(title, count, tone, unitName) {
   return {
     title,
     unit: 1,
+    unitName,
     figure: (load) => number(count(load)),
-    detail: () => "",
+    detail: () => unitName,
     layers: [[tone, count]],
   };
 }
 
-/** @param {number | null} index */
-function pick(index) {
-  const time = index === null ? null : (samples[index]?.time ?? null);
-  if (time === picked) return;
-  picked = time;
+/** @param {string | null} time */
+function hover(time) {
+  if (time === hovered) return;
+  hovered = time;
   drawCharts();
 }
 
-function pickedIndex() {
-  return samples.findLastIndex((it) => picked === null || it.time <= picked);
+/** @param {string | null} time */
+function pin(time) {
+  [pinned, hovered] = [time, null];
+  drawCharts();
+}
+
+/** @param {string | null} time Without one, the latest. */
+function indexAt(time) {
+  return Math.max(
+    0,
+    samples.findLastIndex((it) => time === null || it.time <= time),
+  );
 }
 
 /** Where each sample begins, from 0 to 100. The last one gets a little room of its own. */
@@ -118,7 +188,8 @@ function positions() {
 }
 
 function drawCharts() {
-  const index = Math.max(0, pickedIndex());
+  const picked = hovered ?? pinned;
+  const index = indexAt(picked);
   const [first, current, last] = [samples[0], samples[index], samples.at(-1)];
   if (!first || !current || !last) return;
   const xs = positions();
@@ -127,6 +198,9 @@ function drawCharts() {
   const seconds = secondsBetween(first.time, last.time);
   show(byId("moment"), [picked ? `at ${dayAndClock(current.time)}` : `over ${span(seconds)}`]);
   describeMoment(index, current);
+  const at = indexAt(pinned);
+  const around = { from: samples[at - 1]?.time ?? "", to: samples[at + 1]?.time };
+  showPinned(pinned ? { time: pinned, ...around } : null);
 }
 
 /**
@@ -135,7 +209,7 @@ function drawCharts() {
  * @param {Sample} current
  */
 function chartCard(chart, xs, current) {
-  const top = Math.max(...chart.layers.flatMap(([, value]) => samples.map(value)));
+  const { top, time } = peakOf(chart.layers.map(([, value]) => value));
   if (top === 0 && chart.optional) return null;
   const paths = chart.layers.flatMap(([tone, value]) =>
     layer(
@@ -144,21 +218,26 @@ function chartCard(chart, xs, current) {
       samples.map((it) => 100 - (96 * value(it)) / (top || 1)),
     ),
   );
-  const peak = `peak ${number(top / chart.unit)}`;
-  const cursor =
-    picked && svg("path", { class: "cursor", d: `M${xs[samples.indexOf(current)]} 0V100` });
+  const peak = h(
+    "span",
+    { class: "end axis peak", "data-moment": time, title: "Pin this peak" },
+    `peak ${number(top / chart.unit)} ${chart.unitName}`,
+  );
+  const cursors = [hovered, pinned].map(
+    (it) => it && svg("path", { class: "cursor", d: `M${xs[indexAt(it)]} 0V100` }),
+  );
   const frame = { class: "plot", viewBox: "0 0 100 100", preserveAspectRatio: "none" };
   return h(
     "div",
     { class: "card chart", "data-key": chart.title },
-    h("div", { class: "line" }, h("h3", {}, chart.title), h("span", { class: "end axis" }, peak)),
+    h("div", { class: "line" }, h("h3", {}, chart.title), peak),
     h(
       "p",
       { class: "line" },
       h("span", { class: "figure" }, chart.figure(current)),
       h("span", { class: "note" }, chart.detail(current)),
     ),
-    svg("svg", frame, [...paths, cursor]),
+    svg("svg", frame, [...paths, ...cursors]),
     h(
       "p",
       { class: "axis" },

@@ -6,7 +6,6 @@ import { andMore, badge, link, reasonLines, section } from "./parts.js";
 
 /** @import { BlockedCost, Cost, Costs, GroupCost, Status, Swap } from "./types.js" */
 
-/** `windlass status` lists more. */
 const MOST_SWAPS = 8;
 /** A longer table starts closed, so that it hides nothing below it. */
 const MOST_OPEN_GROUPS = 8;
@@ -68,7 +67,7 @@ export function swapLines({ old, new: added, spare, pods, stage, ...swap }, with
  * @param {string} title
  * @param {Cost} cost
  */
-function sum(title, { per_hour, estimated }) {
+function sum(title, { per_hour, estimated, currency }) {
   return h(
     "div",
     {},
@@ -76,7 +75,7 @@ function sum(title, { per_hour, estimated }) {
     h(
       "p",
       { class: "line wrap" },
-      h("span", { class: "figure" }, money(per_hour), h("span", { class: "note" }, "/h")),
+      h("span", { class: "figure" }, money(per_hour, currency), h("span", { class: "note" }, "/h")),
       estimated && badge("other", "estimate"),
     ),
   );
@@ -84,18 +83,19 @@ function sum(title, { per_hour, estimated }) {
 
 /** @param {Costs} cost */
 function swapRows({ swaps, unlisted_swaps, search_unfinished }) {
-  const first = swaps.slice(0, MOST_SWAPS);
   // Neighbours that share a fix say it once.
-  const rows = first.map((swap, index) =>
+  const rows = swaps.map((swap, index) =>
     h(
       "li",
       { "data-key": swap.old[0]?.node ?? "" },
-      swapLines(swap, swap.stage.fix !== first[index + 1]?.stage.fix),
+      swapLines(swap, swap.stage.fix !== swaps[index + 1]?.stage.fix || index === MOST_SWAPS - 1),
     ),
   );
   return [
-    ...rows,
-    andMore(swaps.length + unlisted_swaps - rows.length),
+    ...rows.slice(0, MOST_SWAPS),
+    ...andMore("swaps", rows.slice(MOST_SWAPS), (it) => it),
+    unlisted_swaps > 0 &&
+      h("li", { class: "note" }, `${counted(unlisted_swaps, "smaller swap")} not listed`),
     search_unfinished &&
       h("li", { class: "note" }, "The search reached its time limit, so there may be more."),
   ];
@@ -117,7 +117,9 @@ function groupTable({ groups, uncounted_groups: uncounted }) {
 function priceRow({ group, nodes, price, total }) {
   // The source marks an estimate for the whole row.
   const source = price.estimated ? badge("other", price.source) : price.source;
-  const cells = [number(nodes), `${money(price.per_hour)}/h`, source, `${money(total.per_hour)}/h`];
+  /** @param {Cost} cost */
+  const plain = (cost) => perHour({ ...cost, estimated: false });
+  const cells = [number(nodes), plain(price), source, plain(total)];
   return h(
     "tr",
     { "data-key": group },

@@ -2,13 +2,13 @@
 
 import { swapLines } from "./cost.js";
 import { byId, h, show } from "./dom.js";
-import { amounts, clock, perHour, when } from "./format.js";
-import { badge, entryList, lifecycleLines, link, reasonLines } from "./parts.js";
+import { amounts, clock, perHour, span, when } from "./format.js";
+import { andMore, badge, entryList, lifecycleLines, link, reasonLines } from "./parts.js";
 import { messageOf, readNode, readPod, saved } from "./source.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Kind } from "./parts.js" */
-/** @import { NodeExplanation, NodeState, PodExplanation, Reason } from "./types.js" */
+/** @import { HistoryRecord, Matches, NodeExplanation, NodeState, PodExplanation, Reason } from "./types.js" */
 
 /** @type {Record<NodeState, string>} */
 const STANDINGS = {
@@ -17,8 +17,9 @@ const STANDINGS = {
   unneeded: "Unneeded",
   leaving: "Leaving",
   starting: "Starting",
-  unready: "Unready",
+  unready: "Dead",
   unmanaged: "Not managed",
+  gone: "Gone",
 };
 
 const sheet = /** @type {HTMLDialogElement} */ (byId("sheet"));
@@ -27,8 +28,11 @@ export function listenToSheet() {
   window.addEventListener("hashchange", showExplanation);
   sheet.addEventListener("cancel", closeSheet);
   byId("close").addEventListener("click", closeSheet);
-  // The content covers the dialog, so only the backdrop is the target of a click.
-  sheet.addEventListener("click", ({ target }) => target === sheet && closeSheet());
+  // The content covers the dialog, so only a click on the backdrop has it as its target.
+  sheet.addEventListener("click", ({ target }) => {
+    const pins = target instanceof Element && target.closest("[data-moment]");
+    if (target === sheet || pins) closeSheet();
+  });
 }
 
 export async function showExplanation() {
@@ -71,17 +75,30 @@ function podBody({ time, workload, requests, node, pending_since, served, reason
   const groups = pod.groups.map((it) =>
     h("div", { class: "item" }, h("p", { class: "name" }, it.group), reasonLines(it.reason)),
   );
+  const own = pod.history.filter((it) => it.pod === pod.pod);
+  const [wait, eviction] = ["wait", "eviction"].map((kind) =>
+    own.findLast((it) => it.kind === kind),
+  );
   return [
-    verdict(served ? "served" : "unserved", node ? "Has a node" : waiting, reason),
+    pod.gone
+      ? verdict("gone", reason.code === "evicted" ? "Evicted" : "Gone", reason)
+      : verdict(served ? "served" : "unserved", node ? "Has a node" : waiting, reason),
     factList({
+      Pod: link("pod", pod.pod),
       Node: node && link("node", node),
       "Pending since": dated(pending_since, time),
       "Scale-up":
-        resize && `${resize.group} from ${resize.from} to ${resize.to}, ${when(resize.at, time)}`,
+        resize &&
+        `${resize.group} from ${resize.from} to ${resize.to}, ${when(resize.at, time)}${resize.id ? `, as ${resize.id}` : ""}`,
       Workload: workload,
-      Requests: amounts(requests),
+      Requests: !pod.gone && amounts(requests),
+      Waited: wait && span(wait.waited_seconds ?? 0) + (wait.id ? `, for ${wait.id}` : ""),
+      Evicted: eviction && dated(eviction.time, time),
+      "Evicted from": eviction?.node && link("node", eviction.node),
+      Saving: eviction?.saving && perHour(eviction.saving),
     }),
     ...titled("Why each group cannot help, the nearest first", groups),
+    ...pastOf("pod", pod),
   ];
 }
 
@@ -91,16 +108,31 @@ function nodeBody({ time, state, reason, resources, pods, decisions, price, swap
     h(
       "div",
       {},
-      h("p", { class: "line why" }, name, aside(`${requested} of ${allocatable} · ${percent}%`)),
+      h(
+        "p",
+        { class: "line wrap why" },
+        name,
+        aside(`${requested} of ${allocatable} · ${percent}%`),
+      ),
       h("div", { class: "meter needed", style: `--fill: ${percent}%` }),
     ),
   );
   const hosted = (pods ?? []).map(({ pod, requests }) =>
-    h("p", { class: "item line why", "data-key": pod }, link("pod", pod), aside(amounts(requests))),
+    h(
+      "p",
+      { class: "item line wrap why", "data-key": pod },
+      link("pod", pod),
+      aside(amounts(requests)),
+    ),
   );
+  const untold = decisions.filter(
+    ({ id, time }) => !id || !node.history.some((it) => it.id === id && it.time === time),
+  );
+  const saving = node.history.findLast((it) => it.kind === "removal")?.saving;
   return [
     verdict(state, reason.code === "being_replaced" ? "Will go" : STANDINGS[state], reason),
     factList({
+      Node: node.matches && link("node", node.node),
       "Held by": node.held_by && link("pod", node.held_by),
       Since: dated(node.since, time),
       "Earliest removal": dated(node.earliest_removal, time),
@@ -109,6 +141,7 @@ function nodeBody({ time, state, reason, resources, pods, decisions, price, swap
       "Instance type": node.instance_type,
       Zone: node.zone,
       Price: price && perHour(price) + (price.estimated ? "" : ` (source: ${price.source})`),
+      Saving: saving && perHour(saving),
     }),
     ...titled("Its replacement", node.lifecycle ? lifecycleLines(node.lifecycle, time) : []),
     ...titled("It also stays because", node.other_holds.flatMap(reasonLines)),
@@ -116,7 +149,23 @@ function nodeBody({ time, state, reason, resources, pods, decisions, price, swap
     ...titled("It is in no swap because", node.no_swap ? reasonLines(node.no_swap) : []),
     ...titled("Requested", meters),
     ...titled("Pods", hosted),
-    ...titled("Decisions", decisions.length > 0 ? [entryList(decisions)] : []),
+    ...pastOf("node", node),
+    ...titled("Decisions", untold.length > 0 ? [entryList("own decisions", untold)] : []),
+  ];
+}
+
+/**
+ * @param {Kind} kind
+ * @param {{history: HistoryRecord[], matches: Matches | null}} explanation
+ */
+function pastOf(kind, { history, matches }) {
+  /** @param {string} name */
+  const row = (name) => h("li", { class: "why", "data-key": name }, link(kind, name));
+  const others = matches?.names.slice(1) ?? [];
+  const list = h("ul", {}, others.slice(0, 5).map(row), andMore("matches", others.slice(5), row));
+  return [
+    ...titled("History", history.length > 0 ? [entryList("own history", history)] : []),
+    ...titled(`Other matches, of ${matches?.count} in all`, others.length > 0 ? [list] : []),
   ];
 }
 

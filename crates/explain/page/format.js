@@ -20,14 +20,17 @@ export function counted(count, noun) {
 /**
  * With as many digits as the planner's own words have.
  * @param {number} amount
+ * @param {string} currency
  */
-export function money(amount) {
-  return `$${amount.toFixed(amount < 10 ? 3 : 2)}`;
+export function money(amount, currency, digits = amount < 10 ? 3 : 2) {
+  return currency === "USD"
+    ? `$${amount.toFixed(digits)}`
+    : `${amount.toFixed(digits)} ${currency}`;
 }
 
 /** @param {Cost} cost */
-export function perHour({ per_hour, estimated }) {
-  return `${money(per_hour)}/h${estimated ? " (estimate)" : ""}`;
+export function perHour({ per_hour, estimated, currency }) {
+  return `${money(per_hour, currency)}/h${estimated ? " (estimate)" : ""}`;
 }
 
 /** @param {Usage} usage */
@@ -41,14 +44,29 @@ export function amounts(requests) {
   return each.join(", ") || "nothing";
 }
 
-/** @param {string} time In RFC 3339, in UTC. */
+/** The one day that the page covers, if it covers only one. */
+let onlyDay = "";
+
+/**
+ * @param {string} first
+ * @param {string} last
+ */
+export function coverTimes(first, last) {
+  onlyDay = first.slice(0, 10) === last.slice(0, 10) ? last.slice(0, 10) : "";
+}
+
+/**
+ * With its date wherever that could be in doubt.
+ * @param {string} time In RFC 3339, in UTC.
+ */
 export function clock(time) {
-  return time.slice(11, 19);
+  const day = time.slice(0, 10);
+  return day === onlyDay ? time.slice(11, 19) : `${day} ${time.slice(11, 19)}`;
 }
 
 /** @param {string} time */
 export function dayAndClock(time) {
-  return `${time.slice(0, 10)} ${clock(time)} UTC`;
+  return `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
 }
 
 /** @param {number} seconds */

@@ -1,20 +1,20 @@
-// Pending pods, nodes to replace, buffers, scale-down and the timeline of decisions.
+// Pending pods, nodes to replace, buffers, devices and scale-down.
 
 import { byId, h, show } from "./dom.js";
 import { counted, number, secondsBetween, sentence, span, when } from "./format.js";
-import { andMore, badge, entryList, lifecycleLines, link, reasonLines, section } from "./parts.js";
+import { andMore, badge, lifecycleLines, link, nodeRow, reasonLines, section } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Buffer, Candidate, Entry, Hold, LifecycleNodes, PendingWorkload, Reason, Status } from "./types.js" */
+/** @import { Buffer, Candidate, Hold, LifecycleNodes, PendingWorkload, Reason, Status } from "./types.js" */
 
-/** The map shows them all. */
 const MOST_CANDIDATES = 4;
 
 /** @param {Status} status */
 export function showPending({ pending, load, time }) {
   const left = load.pending_pods - pending.reduce((sum, it) => sum + it.pods, 0);
   const items = pending.map((it) => workloadItem(it, time));
-  if (left > 0) items.push(h("p", { class: "item note" }, `and ${counted(left, "more pod")}`));
+  if (left > 0)
+    items.push(h("p", { class: "item note" }, `${counted(left, "more pod")} not listed`));
   showList("pending", items, "No pod is waiting for a node.");
 }
 
@@ -34,28 +34,63 @@ export function showBuffers({ buffers }) {
 }
 
 /** @param {Status} status */
-export function showScaleDown({ scale_down: { wait, candidates, holds }, time }) {
-  const going = candidates.slice(0, MOST_CANDIDATES).map((it) => candidateRow(it, wait, time));
+export function showDevices({ devices, requests = [], quotas = [] }) {
+  const meters = devices.map(({ name, nodes, requested, allocatable }) => {
+    const used = `${number(requested)} of ${number(allocatable)} requested, on ${counted(nodes, "node")}`;
+    const fill = `--fill: ${((100 * requested) / (allocatable || 1)).toFixed(1)}%`;
+    return namedItem(name, [
+      h("p", { class: "why" }, used),
+      h("div", { class: "meter needed", style: fill }),
+    ]);
+  });
   const items = [
-    candidates.length > 0 &&
-      section("going", "Unneeded", badge("end unneeded", number(candidates.length)), true, [
-        wait &&
-          h(
-            "li",
-            { class: "note" },
-            reasonLines({ ...wait, text: `No node goes yet: ${wait.text}` }),
-          ),
-        ...going,
-        andMore(candidates.length - going.length),
-      ]),
+    ...meters,
+    ...requests.map((it) =>
+      namedItem(`ProvisioningRequest ${it.namespace}/${it.name}`, reasonLines(it.reason)),
+    ),
+    ...quotas.map((it) =>
+      namedItem(`CapacityQuota ${it.name}`, [h("p", { class: "why" }, it.text)]),
+    ),
+  ];
+  byId("hardware").hidden = items.length === 0;
+  show(byId("devices"), items);
+}
+
+/** @param {Status} status */
+export function showScaleDown({ scale_down: { wait, candidates, holds }, time }) {
+  /** @param {Candidate} it */
+  const row = (it) => candidateRow(it, wait, time);
+  const waiting = wait && reasonLines({ ...wait, text: `No node goes yet: ${wait.text}` });
+  /**
+   * @param {string} key
+   * @param {string} title
+   * @param {string} tone
+   * @param {Candidate[]} nodes
+   */
+  const going = (key, title, tone, nodes) =>
+    nodes.length > 0 &&
+    section(key, title, badge(`end ${tone}`, number(nodes.length)), true, [
+      waiting && h("li", { class: "note" }, waiting),
+      ...nodes.slice(0, MOST_CANDIDATES).map(row),
+      ...andMore(key, nodes.slice(MOST_CANDIDATES), row),
+    ]);
+  const { dead = [], well = [] } = Object.groupBy(candidates, (it) =>
+    it.state === "unready" ? "dead" : "well",
+  );
+  const items = [
+    going("dead", "Dead, and to be removed", "unready", dead),
+    going("going", "Unneeded", "unneeded", well),
     ...holds.map(holdItem),
   ];
   showList("scale-down", items, "There are no nodes.");
 }
 
-/** @param {Entry[]} decisions */
-export function showDecisions(decisions) {
-  showList("decisions", [decisions.length > 0 && entryList(decisions)], "Nothing yet.");
+/**
+ * @param {string} name
+ * @param {Child[]} lines
+ */
+function namedItem(name, lines) {
+  return h("div", { class: "item", "data-key": name }, h("p", { class: "name" }, name), lines);
 }
 
 /**
@@ -92,7 +127,7 @@ function workloadItem({ namespace, workload, pods, examples, since, served, reas
  * @param {LifecycleNodes} kind
  * @param {string} now
  */
-function lifecycleItem({ nodes, examples }, now) {
+function lifecycleItem({ nodes, examples, other_nodes }, now) {
   const [first] = examples;
   if (!first) return null;
   const rows = examples.map((it) =>
@@ -102,9 +137,10 @@ function lifecycleItem({ nodes, examples }, now) {
   const tone = reason === "outdated" || reason === "expired" ? "other" : "unready";
   const title = `${sentence(reason).replace(/\.$/, "")}: ${progress.code.replaceAll("_", " ")}`;
   const count = badge(`end ${tone}`, number(nodes));
-  return section(`${cause.code} ${progress.code}`, title, count, progress.code !== "off", [
+  const key = `${cause.code} ${progress.code}`;
+  return section(key, title, count, progress.code !== "off", [
     ...rows,
-    andMore(nodes - rows.length),
+    ...andMore(key, other_nodes, nodeRow),
   ]);
 }
 
@@ -145,12 +181,12 @@ function candidateRow({ node, state, earliest_removal, reason }, clusterWait, no
 }
 
 /** @param {Hold} hold */
-function holdItem({ code, title, blocking, nodes, examples }) {
+function holdItem({ code, title, blocking, nodes, examples, other_nodes }) {
   // Nodes that one budget holds share its fix, which is said once.
   const rows = examples.map(({ node, reason }, index) => {
     const fix = reason.fix === examples[index + 1]?.reason.fix ? null : reason.fix;
     return h("li", { "data-key": node }, link("node", node), reasonLines({ ...reason, fix }));
   });
   const count = badge(`end ${blocking ? "held" : "other"}`, number(nodes));
-  return section(code, title, count, blocking, [...rows, andMore(nodes - rows.length)]);
+  return section(code, title, count, blocking, [...rows, ...andMore(code, other_nodes, nodeRow)]);
 }

@@ -28,11 +28,12 @@ export function showMap({ groups, time }, tiles) {
   const gap = Math.max(2, Math.round(size / 8));
   map.style.cssText = `--size: ${size}px; --gap: ${gap}px; --strength: ${captioned ? 48 : 85}%`;
 
+  show(byId("dead"), [deadBadge(tiles)]);
   const stop = tabStop();
   const members = Map.groupBy(tiles, (tile) => tile.group);
-  const rows = groups.map((group) => groupRow(group, time));
+  const rows = groups.map((group) => groupRow(group, members.get(group.name) ?? [], time));
   const unmanaged = members.get(null);
-  if (unmanaged) rows.push(unmanagedRow(unmanaged.length));
+  if (unmanaged) rows.push(unmanagedRow(unmanaged));
   show(map, rows.length > 0 ? rows : [h("p", { class: "empty" }, "No groups and no nodes.")]);
   map.querySelectorAll(".tiles").forEach((grid, index) => {
     const group = groups[index];
@@ -101,16 +102,23 @@ function neighbour(tiles, from, key) {
 
 /**
  * @param {Group} group
+ * @param {Tile[]} tiles
  * @param {string} now
  */
-function groupRow(group, now) {
+function groupRow(group, tiles, now) {
   const { name, min, desired, max, backoff } = group;
   /** @param {number} nodes */
   const ofMax = (nodes) => `${Math.min(100, (100 * nodes) / (max || 1))}%`;
   const facts = h(
     "div",
     {},
-    h("div", { class: "line" }, h("h3", { class: "name" }, name), groupBadge(group)),
+    h(
+      "div",
+      { class: "line wrap" },
+      h("h3", { class: "name" }, name),
+      deadBadge(tiles),
+      groupBadge(group),
+    ),
     h("div", { class: "meter needed", style: `--fill: ${ofMax(desired)}; --floor: ${ofMax(min)}` }),
     h(
       "p",
@@ -151,13 +159,24 @@ function groupBadge({ backoff, healthy, coming, outdated, desired, max }) {
   return desired >= max && badge("end held", "At maximum");
 }
 
-/** @param {number} nodes */
-function unmanagedRow(nodes) {
+/** @param {Tile[]} tiles */
+function deadBadge(tiles) {
+  const dead = tiles.filter((it) => it.state === "unready").length;
+  return dead > 0 && badge("unready", `${number(dead)} dead`);
+}
+
+/** @param {Tile[]} tiles */
+function unmanagedRow(tiles) {
   const title = h("h3", { class: "name" }, "In no managed group");
   return h(
     "div",
     { class: "group", "data-key": "unmanaged" },
-    h("div", {}, title, h("p", { class: "note" }, counted(nodes, "node"))),
+    h(
+      "div",
+      {},
+      h("div", { class: "line wrap" }, title, deadBadge(tiles)),
+      h("p", { class: "note" }, counted(tiles.length, "node")),
+    ),
     h("div", { class: "tiles", "data-keep": "" }),
   );
 }
@@ -172,14 +191,16 @@ function unmanagedRow(nodes) {
 function showTiles(grid, tiles, coming, captioned) {
   const drawn = new Map([...grid.querySelectorAll("a")].map((it) => [it.title, it]));
   const links = tiles.map(
-    ({ node, state, cpu_percent: cpu, memory_percent: memory, gpu_percent }) => {
+    ({ node, state, lifecycle, cpu_percent: cpu, memory_percent: memory, gpu_percent }) => {
       const gpus = gpu_percent === null ? "" : `, GPUs ${gpu_percent}%`;
-      const title = `${node}: ${state}, CPU ${cpu ?? 0}%, memory ${memory ?? 0}%${gpus}`;
+      const standing = state === "unready" ? "dead (not Ready)" : state;
+      const due = lifecycle && lifecycle !== "unready" ? `, ${lifecycle}` : "";
+      const title = `${node}: ${standing}${due}, CPU ${cpu ?? 0}%, memory ${memory ?? 0}%${gpus}`;
       const same = drawn.get(title);
       if (same?.hasChildNodes() === captioned) return same;
       const full = `${Math.max(cpu ?? 0, memory ?? 0, gpu_percent ?? 0)}%`;
       const attributes = {
-        class: `tile ${state}`,
+        class: `tile ${state}${due && ` due ${lifecycle}`}`,
         "data-key": node,
         href: address("node", node),
         tabindex: -1,
@@ -187,7 +208,7 @@ function showTiles(grid, tiles, coming, captioned) {
         "aria-label": title,
         style: `--fill: ${full}`,
       };
-      return h("a", attributes, captioned && full);
+      return h("a", attributes, captioned && (state === "unready" ? "dead" : full));
     },
   );
   const unregistered = coming - tiles.filter((it) => it.state === "starting").length;

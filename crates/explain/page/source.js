@@ -2,7 +2,7 @@
 
 import { byId } from "./dom.js";
 
-/** @import { NodeExplanation, PodExplanation, Saved, Status, Tile, Timeline } from "./types.js" */
+/** @import { HistoryList, NodeExplanation, PodExplanation, Saved, Status, TeamCosts, Tile, Timeline } from "./types.js" */
 
 const PATIENCE_MS = 10_000;
 
@@ -30,7 +30,19 @@ export async function readTimeline() {
  */
 export async function readPod(name) {
   if (!saved) return get(`pod?${new URLSearchParams({ name })}`);
-  return saved.pods.find((it) => it.pod === name) ?? notSaved();
+  const { pods, workloads } = saved;
+  /** @param {string} full */
+  const isIt = (full) => full === name || full.endsWith(`/${name}`);
+  const [namespace, part] = name.includes("/") ? name.split("/") : ["", name];
+  /** @param {string} full */
+  const hasIt = (full) =>
+    (!namespace || full.startsWith(`${namespace}/`)) && full.split("/")[1]?.includes(part || name);
+  return (
+    pods.find((it) => isIt(it.pod)) ??
+    Object.entries(workloads).find(([full]) => isIt(full))?.[1] ??
+    pods.find((it) => hasIt(it.pod)) ??
+    notSaved()
+  );
 }
 
 /**
@@ -39,7 +51,29 @@ export async function readPod(name) {
  */
 export async function readNode(name) {
   if (!saved) return get(`node?${new URLSearchParams({ name })}`);
-  return saved.nodes.find((it) => it.node === name) ?? notSaved();
+  const { nodes } = saved;
+  return (
+    nodes.find((it) => it.node === name) ?? nodes.find((it) => it.node.includes(name)) ?? notSaved()
+  );
+}
+
+/**
+ * @param {string} kind Several are parted by commas, and none stands for all.
+ * @returns {Promise<HistoryList>}
+ */
+export async function readHistory(kind) {
+  if (!saved) return get(`history?${new URLSearchParams({ limit: "300", ...(kind && { kind }) })}`);
+  const records = saved.history.records.filter((it) => !kind || kind.split(",").includes(it.kind));
+  return { ...saved.history, records, matched: records.length };
+}
+
+/**
+ * @param {string} by
+ * @returns {Promise<TeamCosts>}
+ */
+export async function readCosts(by) {
+  if (!saved) return get(`cost?${new URLSearchParams({ by })}`);
+  return saved.costs.find((it) => it.by === by) ?? notSaved();
 }
 
 /** @param {unknown} error */
@@ -49,7 +83,7 @@ export function messageOf(error) {
 
 /** @returns {never} */
 function notSaved() {
-  throw new Error("a report holds only the nodes and the pending pods at the end of its run");
+  throw new Error("this report has nothing of that name");
 }
 
 /** @param {string} path */

@@ -21,10 +21,20 @@ export function showSummary({ source, time, age_seconds, alerts }) {
   show(byId("pulse"), [state, h("span", { class: "note" }, note)]);
   const banners = alerts.map((it) => h("div", { class: "alert warning" }, reasonLines(it)));
   show(byId("alerts"), banners);
+  show(byId("sheet-alert"), []);
 }
 
-/** @param {string} message */
-export function showOutage(message) {
-  show(byId("pulse"), [badge("warning", "Not live")]);
+/**
+ * @param {string} message
+ * @param {string | undefined} time Of the last data, if there was any.
+ */
+export function showOutage(message, time) {
+  const last = time ? `Last data from ${dayAndClock(time)}` : "";
+  show(byId("pulse"), [badge("warning", "Not live"), h("span", { class: "note" }, last)]);
   show(byId("alerts"), [h("p", { class: "alert held" }, message)]);
+  // The sheet covers the banner above, and on a phone all of it.
+  const stale = h("p", { class: "line wrap" }, badge("warning", "Stale"), last);
+  show(byId("sheet-alert"), [
+    h("div", { class: "alert held" }, stale, h("p", { class: "why" }, message)),
+  ]);
 }

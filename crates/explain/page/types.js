@@ -10,10 +10,10 @@
 
 /** @typedef {{code: string, text: string, fix: string | null}} Reason */
 /** @typedef {{allocatable: number, requested: number, pending: number}} Usage */
-/** @typedef {{group: string, at: string, from: number, to: number}} Resize */
+/** @typedef {{id: string | null, group: string, at: string, from: number, to: number}} Resize */
 /** @typedef {Record<string, string>} Requests */
 /**
- * @typedef {"needed" | "held" | "unneeded" | "leaving" | "starting" | "unready" | "unmanaged"} NodeState
+ * @typedef {"needed" | "held" | "unneeded" | "leaving" | "starting" | "unready" | "unmanaged" | "gone"} NodeState
  */
 
 /**
@@ -67,9 +67,10 @@
  * @property {boolean} blocking
  * @property {number} nodes
  * @property {{node: string, reason: Reason}[]} examples
+ * @property {string[]} other_nodes
  */
 
-/** @typedef {{per_hour: number, estimated: boolean}} Cost */
+/** @typedef {{per_hour: number, estimated: boolean, currency: string}} Cost */
 /** @typedef {Cost & {source: string}} Price */
 /** @typedef {{group: string, nodes: number, price: Price, total: Cost}} GroupCost */
 /** @typedef {{code: string, title: string, nodes: number, total: Cost}} BlockedCost */
@@ -111,6 +112,9 @@
  *   groups: Group[],
  *   pending: PendingWorkload[],
  *   buffers: Buffer[],
+ *   devices: {name: string, nodes: number, allocatable: number, requested: number}[],
+ *   requests?: {namespace: string, name: string, reason: Reason}[],
+ *   quotas?: {name: string, text: string}[],
  *   lifecycle: LifecycleNodes[],
  *   scale_down: {wait: Reason | null, candidates: Candidate[], holds: Hold[]},
  *   cost: Costs,
@@ -126,21 +130,49 @@
  * @property {Reason} progress
  */
 
-/** @typedef {{nodes: number, examples: NodeLifecycle[]}} LifecycleNodes */
+/** @typedef {{nodes: number, examples: NodeLifecycle[], other_nodes: string[]}} LifecycleNodes */
 
 /**
  * @typedef {object} Tile
  * @property {string} node
  * @property {string | null} group
  * @property {NodeState} state
+ * @property {string | null} lifecycle
  * @property {number | null} cpu_percent
  * @property {number | null} memory_percent
  * @property {number | null} gpu_percent
  */
 
 /** @typedef {Load & {time: string}} Sample */
-/** @typedef {{time: string, kind: string, warning: boolean, text: string, node: string | null}} Entry */
+/** @typedef {{time: string, kind: string, warning: boolean, id?: string, text: string, node: string | null}} Entry */
 /** @typedef {{samples: Sample[], decisions: Entry[]}} Timeline */
+
+/**
+ * @typedef {object} HistoryRecord
+ * @property {string} time
+ * @property {string} kind
+ * @property {string} text
+ * @property {string} [id]
+ * @property {string} [pod]
+ * @property {string} [node]
+ * @property {number} [waited_seconds]
+ * @property {Cost} [saving]
+ */
+
+/** @typedef {{reaches_back_to: string | null, thinned_until: string | null, matched: number, records: HistoryRecord[]}} HistoryList */
+/** @typedef {{name: string, count: number, names: string[]}} Matches */
+/** @typedef {{namespace: string, workload: string, nodes: number, cost: Cost, reason: Reason}} Holder */
+
+/**
+ * @typedef {object} TeamCosts
+ * @property {string} by
+ * @property {Cost} total
+ * @property {{name: string | null, pods: number, cost: Cost}[]} parts
+ * @property {Cost} idle
+ * @property {Holder[]} holders
+ * @property {{since: string | null, amount: number, by_scale_down: number, by_swaps: number, currency: string, estimated: boolean, removed_nodes: number, swaps: number}} saved
+ * @property {string[]} labels
+ */
 
 /**
  * @typedef {Stamp & {
@@ -153,6 +185,9 @@
  *   reason: Reason,
  *   scale_up: Resize | null,
  *   groups: {group: string, reason: Reason}[],
+ *   gone: boolean,
+ *   history: HistoryRecord[],
+ *   matches: Matches | null,
  * }} PodExplanation
  */
 
@@ -176,6 +211,8 @@
  *   resources: {name: string, requested: string, allocatable: string, percent: number}[],
  *   pods: {pod: string, requests: Requests}[] | null,
  *   decisions: Entry[],
+ *   history: HistoryRecord[],
+ *   matches: Matches | null,
  * }} NodeExplanation
  */
 
@@ -185,7 +222,10 @@
  * @property {Status} status
  * @property {{nodes: Tile[]}} map
  * @property {Timeline} timeline
+ * @property {HistoryList} history
+ * @property {TeamCosts[]} costs
  * @property {PodExplanation[]} pods
+ * @property {Record<string, PodExplanation>} workloads
  * @property {NodeExplanation[]} nodes
  */
 

@@ -1,19 +1,24 @@
 //! The observer that questions are put to.
 
 use std::{
+    io,
     sync::{Arc, Mutex, MutexGuard, OnceLock},
     time::Duration,
 };
 
 use tokio::sync::{Notify, oneshot};
 use windlass_engine::{Decision, Observer, Pass};
-use windlass_model::{ClusterState, Pod, PodKey, Sym, Timestamp};
+use windlass_model::{ClusterState, Pod, Timestamp};
 use windlass_provider::lock;
 
 use crate::{
     frame::Frame,
-    history::History,
-    view::{NodeExplanation, PodExplanation, Scene, Source, Status, View},
+    history::{History, Stored},
+    server::Relay,
+    view::{
+        CostKey, Filter, HistoryList, NodeExplanation, Past, PodExplanation, Saved, Scene, Source,
+        Status, TeamCosts, View,
+    },
 };
 
 /// How long a question waits for the loop, which may be in the middle of a pass.
@@ -22,31 +27,34 @@ const PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
     Status,
-    Pod(PodKey),
-    Node(Sym),
-}
-
-impl Question {
-    /// `NAMESPACE/NAME`, or `NAME` in the namespace `default`.
-    pub fn pod(name: &str) -> Self {
-        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
-        Self::Pod(PodKey { namespace: namespace.into(), name: name.into() })
-    }
+    /// The name of a pod or a workload, or a part of one.
+    Pod(String),
+    Node(String),
+    History(Box<Filter>),
+    Cost(CostKey),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unanswered {
-    #[error("this replica is a standby: ask the leader, {0}")]
-    Standby(String),
+    /// With why the question could not be passed on.
+    #[error("this replica is a standby, and {1}: ask the leader, {0}")]
+    Standby(String, String),
     /// With the latest warning, if there is one.
     #[error("the controller has not finished its first pass{}", .0.as_ref().map_or(String::new(), |it| format!(": {it}")))]
     Starting(Option<String>),
-    #[error("there is no pod {0}, or it has finished; a pod is written NAMESPACE/NAME")]
-    NoSuchPod(PodKey),
-    #[error("there was no node {0} at the latest pass")]
-    NoSuchNode(Sym),
-    #[error("pod {0} was not pending at the latest pass, and the loop is too busy to say more")]
-    Busy(PodKey),
+    /// With how far back the history reaches.
+    #[error("there is no pod {} and no workload of that name, nor is one in the history of waits and evictions{}", .0, reach(.1))]
+    NoSuchPod(String, Option<Timestamp>),
+    #[error("there was no node {} at the latest pass, nor is one in the history{}", .0, reach(.1))]
+    NoSuchNode(String, Option<Timestamp>),
+    #[error("the loop is too busy to tell about {0}: try again")]
+    Busy(String),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+fn reach(since: &Option<Timestamp>) -> String {
+    since.map_or(String::new(), |it| format!(", which reaches back to {it}"))
 }
 
 type Reply = Result<View, Unanswered>;
@@ -57,6 +65,7 @@ pub struct Board {
     frame: Mutex<Option<Arc<Frame>>>,
     history: Mutex<History>,
     other_leader: OnceLock<OtherLeader>,
+    pub(crate) relay: OnceLock<Relay>,
     /// Questions that wait for a look at the loop's pods.
     waiting: Mutex<Vec<(Question, oneshot::Sender<Reply>)>>,
     /// The request for `/snapshotz` that waits for them.
@@ -71,6 +80,7 @@ impl Board {
             frame: Mutex::default(),
             history: Mutex::new(History::new(source != Source::Report)),
             other_leader: OnceLock::new(),
+            relay: OnceLock::new(),
             waiting: Mutex::default(),
             wants_pods: Mutex::default(),
             snapshot_requested: Notify::new(),
@@ -85,21 +95,57 @@ impl Board {
         self.other_leader.get_or_init(|| Box::new(other_leader));
     }
 
+    /// Has questions passed on to the leader while this is a standby.
+    pub fn relay_through(&self, relay: Relay) {
+        self.relay.get_or_init(|| relay);
+    }
+
     /// Without `cluster`, only pending pods are known.
     pub fn answer(&self, question: &Question, cluster: Option<&ClusterState>) -> Reply {
         let scene = self.scene()?;
         Ok(match question {
             Question::Status => View::Status(Status::of(&scene).into()),
-            Question::Pod(key) => View::Pod(PodExplanation::find(&scene, key, cluster)?.into()),
+            Question::Pod(name) => {
+                View::Pod(PodExplanation::find(&scene, &Past::of(&scene), name, cluster)?.into())
+            }
             Question::Node(name) => {
-                View::Node(NodeExplanation::find(&scene, name, cluster)?.into())
+                View::Node(NodeExplanation::find(&scene, &Past::of(&scene), name, cluster)?.into())
+            }
+            Question::History(filter) => {
+                View::History(HistoryList::of(&scene, filter).map_err(Unanswered::Invalid)?.into())
+            }
+            Question::Cost(by) => {
+                let cluster = cluster.ok_or_else(|| Unanswered::Busy("the cost".into()))?;
+                View::Cost(TeamCosts::of(&scene, by, cluster).into())
             }
         })
     }
 
+    pub fn saved(&self) -> Saved {
+        self.history().savings.total()
+    }
+
+    /// Rises whenever the history gets something that is worth storing soon.
+    pub fn history_revision(&self) -> u64 {
+        self.history().revision
+    }
+
+    /// The history as text for the next process. This takes some milliseconds.
+    pub fn export_history(&self) -> io::Result<String> {
+        let stored = self.history().stored();
+        stored.encode()
+    }
+
+    /// Puts an earlier process's history in front of this one's.
+    pub fn import_history(&self, text: &str) -> Result<(), String> {
+        let earlier = Stored::decode(text).map_err(|it| it.to_string())?;
+        self.history().follow(earlier);
+        Ok(())
+    }
+
     /// Answers with the running loop's help where that tells more.
     pub(crate) async fn ask(&self, question: Question) -> Reply {
-        if question != Question::Status && self.scene().is_ok() {
+        if !matches!(question, Question::Status | Question::History(_)) && self.scene().is_ok() {
             let (sender, reply) = oneshot::channel();
             lock(&self.waiting).retain(|(_, sender)| !sender.is_closed());
             lock(&self.waiting).push((question.clone(), sender));
@@ -124,16 +170,17 @@ impl Board {
         text.await.map_err(|it| it.to_string())?.map_err(|it| it.to_string())
     }
 
+    pub(crate) fn other_leader(&self) -> Option<String> {
+        self.other_leader.get().and_then(|other_leader| other_leader())
+    }
+
     pub(crate) fn scene(&self) -> Result<Scene<'_>, Unanswered> {
-        if let Some(leader) = self.other_leader.get().and_then(|other_leader| other_leader()) {
-            return Err(Unanswered::Standby(leader));
+        if let Some(leader) = self.other_leader() {
+            return Err(Unanswered::Standby(leader, "has no plan".into()));
         }
         let frame = lock(&self.frame).clone();
-        let frame = frame.ok_or_else(|| {
-            let history = self.history();
-            let warning = history.decisions.iter().rfind(|entry| entry.warning);
-            Unanswered::Starting(warning.map(|entry| entry.text.clone()))
-        })?;
+        let frame =
+            frame.ok_or_else(|| Unanswered::Starting(self.history().last_warning.clone()))?;
         Ok(Scene { source: self.source, frame, board: self })
     }
 
@@ -145,13 +192,14 @@ impl Board {
 
 impl Observer for Board {
     fn decided(&self, at: Timestamp, decision: &Decision) {
-        self.history().decided(at, decision);
+        let latest = lock(&self.frame).clone();
+        self.history().decided(at, decision, latest.as_deref());
     }
 
     fn planned(&self, pass: &Pass) {
-        let passes = lock(&self.frame).as_ref().map_or(0, |last| last.number);
-        let frame = Frame::of(pass, passes + 1);
-        self.history().planned(&frame);
+        let last = lock(&self.frame).clone();
+        let frame = Frame::of(pass, last.as_ref().map_or(0, |it| it.number) + 1);
+        self.history().planned(&frame, last.as_deref(), pass.cluster);
         *lock(&self.frame) = Some(Arc::new(frame));
     }
 

@@ -30,7 +30,7 @@ pub enum AskError {
 /// It blocks, so it must not be called from an async task.
 pub fn ask(url: &str, question: &Question) -> Result<View, AskError> {
     let url = base(url).ok_or(AskError::BadUrl)?;
-    let (status, body) = get(&address(&url, question)).map_err(|error| {
+    let (status, body) = get(&url, question).map_err(|error| {
         let root = iter::successors(Some(&*error), |it| (*it).source()).last();
         AskError::Unreachable { url: url.clone(), cause: root.unwrap_or(&*error).to_string() }
     })?;
@@ -38,6 +38,8 @@ pub fn ask(url: &str, question: &Question) -> Result<View, AskError> {
         Question::Status => serde_json::from_slice(&body).map(View::Status),
         Question::Pod(_) => serde_json::from_slice(&body).map(View::Pod),
         Question::Node(_) => serde_json::from_slice(&body).map(View::Node),
+        Question::History(_) => serde_json::from_slice(&body).map(View::History),
+        Question::Cost(_) => serde_json::from_slice(&body).map(View::Cost),
     };
     view.map_err(|_| match serde_json::from_slice::<ErrorBody>(&body) {
         Ok(body) => AskError::Refused(body.error),
@@ -51,24 +53,24 @@ fn base(text: &str) -> Option<Url> {
     (url.scheme() == "http" && url.password().is_none()).then_some(url)
 }
 
-fn address(base: &Url, question: &Question) -> Url {
-    let (page, name) = match question {
-        Question::Status => ("status", None),
-        Question::Pod(key) => ("pod", Some(key.to_string())),
-        Question::Node(name) => ("node", Some(name.to_string())),
-    };
-    let mut url = base.clone();
-    url.set_path(&format!("{}/api/v1/{page}", base.path().trim_end_matches('/')));
-    if let Some(name) = name {
-        url.query_pairs_mut().clear().append_pair("name", &name);
-    }
-    url
-}
-
-fn get(url: &Url) -> Result<(u16, Vec<u8>), Box<dyn Error>> {
+fn get(base: &Url, question: &Question) -> Result<(u16, Vec<u8>), Box<dyn Error>> {
     // The pod's proxy settings are for the cloud, and plain HTTP needs no certificates.
     let client = Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
-    let response = client.timeout(TIMEOUT).build()?.get(url.clone()).send()?;
+    let client = client.timeout(TIMEOUT).build()?;
+    let page = |name: &str| {
+        let mut url = base.clone();
+        url.set_path(&format!("{}/api/v1/{name}", base.path().trim_end_matches('/')));
+        url.set_query(None);
+        client.get(url)
+    };
+    let request = match question {
+        Question::Status => page("status"),
+        Question::Pod(name) => page("pod").query(&[("name", name)]),
+        Question::Node(name) => page("node").query(&[("name", name)]),
+        Question::History(filter) => page("history").query(filter),
+        Question::Cost(by) => page("cost").query(&[("by", by.to_string())]),
+    };
+    let response = request.send()?;
     let (status, mut body) = (response.status().as_u16(), Vec::new());
     response.take(MOST_BYTES).read_to_end(&mut body)?;
     Ok((status, body))

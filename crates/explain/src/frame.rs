@@ -6,7 +6,7 @@ use windlass_engine::Pass;
 use windlass_model::{CloudError, GoDuration, GroupId, Resources, Timestamp};
 use windlass_plan::{Action, NodeReport, Plan, Settings};
 
-use crate::view::{Load, Resize};
+use crate::view::{self, Load, Resize};
 
 pub(crate) struct Frame {
     /// Counts the passes, from 1.
@@ -26,8 +26,8 @@ impl Frame {
     pub fn of(pass: &Pass, number: u64) -> Self {
         let mut load = Load::default();
         let requested = pass.plan.nodes.iter().map(|NodeReport { node, .. }| {
-            let requested = pass.cluster.requested_on(&node.name).cloned().unwrap_or_default();
-            load.add_node(&node.allocatable, &requested);
+            let requested = view::requested(pass.cluster, node);
+            load.add_node(node, &requested);
             requested
         });
         let requested = requested.collect();

@@ -1,13 +1,10 @@
 //! The dashboard as one HTML file, made from the sources in `page/`.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::json;
 use sha2::{Digest, Sha256};
+use windlass_model::ClusterState;
 
-use crate::{
-    Board, Question, Unanswered,
-    view::{NodeExplanation, NodeMap, Status, Timeline},
-};
+use crate::{Board, Unanswered};
 
 const HTML: &str = include_str!("../page/index.html");
 const STYLES: &[&str] = &[
@@ -22,10 +19,12 @@ const MODULES: &[&str] = &[
     include_str!("../page/source.js"),
     include_str!("../page/parts.js"),
     include_str!("../page/summary.js"),
+    include_str!("../page/history.js"),
     include_str!("../page/charts.js"),
     include_str!("../page/map.js"),
     include_str!("../page/lists.js"),
     include_str!("../page/cost.js"),
+    include_str!("../page/teams.js"),
     include_str!("../page/explanation.js"),
     include_str!("../page/main.js"),
 ];
@@ -41,21 +40,8 @@ pub(crate) fn live() -> Page {
 }
 
 /// The dashboard with the board's present content in it, for saving.
-pub fn report(board: &Board, title: &str) -> Result<String, Unanswered> {
-    let scene = board.scene()?;
-    let status = Status::of(&scene);
-    let names = status.pending.iter().flat_map(|workload| &workload.examples);
-    let pods = names.map(|name| board.answer(&Question::pod(name), None)).filter_map(Result::ok);
-    let nodes =
-        scene.frame.nodes().map(|(it, requested)| NodeExplanation::of(&scene, it, requested));
-    let saved = json!({
-        "title": title,
-        "status": status,
-        "map": NodeMap::of(&scene),
-        "timeline": Timeline::of(&scene),
-        "pods": pods.collect::<Vec<_>>(),
-        "nodes": nodes.collect::<Vec<_>>(),
-    });
+pub fn report(board: &Board, cluster: &ClusterState, title: &str) -> Result<String, Unanswered> {
+    let saved = crate::report::documents(&board.scene()?, cluster, title)?;
     // Without a `<`, no name can end the element that holds it.
     Ok(assemble("'none'", &saved.to_string().replace('<', "\\u003c")).html)
 }

@@ -1,6 +1,7 @@
 //! The dashboard and its JSON API. Nothing here changes anything.
 
 mod hosts;
+mod relay;
 mod shared_body;
 
 use std::{io, sync::Arc};
@@ -14,13 +15,14 @@ use axum::{
     routing::get,
 };
 use hosts::Hosts;
+pub use relay::{Contact, Relay, routes_for_standbys};
 use serde::{Deserialize, Serialize};
 use shared_body::SharedBody;
 use tokio::net::TcpListener;
 
 use crate::{
     Board, Question, Unanswered, page,
-    view::{NodeMap, Status, Timeline, VERSION, View},
+    view::{CostKey, Filter, NodeMap, Status, Timeline, VERSION, View},
 };
 
 /// The body of every answer but 200.
@@ -39,17 +41,25 @@ pub async fn serve(
     board: Arc<Board>,
 ) -> io::Result<()> {
     let hosts = Hosts::new(listener.local_addr()?.ip(), host);
-    let routes = Router::new()
+    let routes = api()
+        .route_layer(middleware::from_fn_with_state(board.clone(), relay::pass_on))
         .route("/", get(dashboard))
+        .fallback(async || refusal(StatusCode::NOT_FOUND, "no such page; the dashboard is at /"))
+        .layer(middleware::from_fn_with_state(Arc::new(hosts), guard));
+    windlass_listen::serve_http(listener, routes.with_state(board)).await;
+    Ok(())
+}
+
+fn api() -> Router<Arc<Board>> {
+    Router::new()
         .route("/api/v1/status", get(status).layer(Extension(SharedBody::default())))
         .route("/api/v1/nodes", get(nodes).layer(Extension(SharedBody::default())))
         .route("/api/v1/timeline", get(timeline))
         .route("/api/v1/pod", get(pod))
         .route("/api/v1/node", get(node))
-        .fallback(async || refusal(StatusCode::NOT_FOUND, "no such page; the dashboard is at /"))
-        .layer(middleware::from_fn_with_state(Arc::new(hosts), guard));
-    windlass_listen::serve_http(listener, routes.with_state(board)).await;
-    Ok(())
+        .route("/api/v1/history", get(history))
+        .route("/api/v1/cost", get(cost))
+        .route("/api/v1/cost.csv", get(cost_csv))
 }
 
 async fn guard(State(hosts): State<Arc<Hosts>>, request: Request, next: Next) -> Response {
@@ -101,11 +111,11 @@ struct Named {
 type Name = Result<Query<Named>, QueryRejection>;
 
 async fn pod(State(board): Shared, name: Name) -> Response {
-    explain(&board, name.map(|it| Question::pod(&it.name))).await
+    explain(&board, name.map(|it| Question::Pod(it.0.name))).await
 }
 
 async fn node(State(board): Shared, name: Name) -> Response {
-    explain(&board, name.map(|it| Question::Node(it.name.as_str().into()))).await
+    explain(&board, name.map(|it| Question::Node(it.0.name))).await
 }
 
 async fn explain(board: &Board, question: Result<Question, QueryRejection>) -> Response {
@@ -113,6 +123,32 @@ async fn explain(board: &Board, question: Result<Question, QueryRejection>) -> R
         Ok(question) => board.ask(question).await.map(Json).into_response(),
         Err(_) => refusal(StatusCode::BAD_REQUEST, "give one name, as ?name=NAME"),
     }
+}
+
+async fn history(
+    State(board): Shared,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Result<Json<View>, Unanswered> {
+    let Query(filter) = filter.map_err(|it| Unanswered::Invalid(it.body_text()))?;
+    board.ask(Question::History(filter.into())).await.map(Json)
+}
+
+#[derive(Deserialize)]
+struct Divided {
+    by: Option<String>,
+}
+
+type Division = Result<Query<Divided>, QueryRejection>;
+
+async fn cost(State(board): Shared, division: Division) -> Result<Json<View>, Unanswered> {
+    let by = division.map_err(|it| Unanswered::Invalid(it.body_text()))?.0.by;
+    let by = by.map_or(Ok(CostKey::Namespace), |it| it.parse()).map_err(Unanswered::Invalid)?;
+    board.ask(Question::Cost(by)).await.map(Json)
+}
+
+async fn cost_csv(board: Shared, division: Division) -> Result<Response, Unanswered> {
+    let csv = cost(board, division).await?.csv().unwrap_or_default();
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
 }
 
 fn refusal(status: StatusCode, why: &str) -> Response {
@@ -123,9 +159,10 @@ impl IntoResponse for Unanswered {
     fn into_response(self) -> Response {
         let error = self.to_string();
         let (status, leader) = match self {
-            Self::Standby(leader) => (StatusCode::SERVICE_UNAVAILABLE, Some(leader)),
+            Self::Invalid(_) => (StatusCode::BAD_REQUEST, None),
+            Self::Standby(leader, _) => (StatusCode::SERVICE_UNAVAILABLE, Some(leader)),
             Self::Starting(_) | Self::Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
-            Self::NoSuchPod(_) | Self::NoSuchNode(_) => (StatusCode::NOT_FOUND, None),
+            Self::NoSuchPod(..) | Self::NoSuchNode(..) => (StatusCode::NOT_FOUND, None),
         };
         (status, Json(ErrorBody { version: VERSION, error, leader })).into_response()
     }

@@ -2,7 +2,9 @@
 
 mod cost;
 mod explanations;
+mod history;
 mod status;
+mod team_costs;
 
 use windlass_model::{GoDuration, Timestamp};
 
@@ -18,8 +20,15 @@ impl View {
             Self::Status(view) => status::write(view),
             Self::Pod(view) => explanations::pod(view),
             Self::Node(view) => explanations::node(view),
+            Self::History(view) => history::write(view),
+            Self::Cost(view) => team_costs::write(view),
         }
         .finish()
+    }
+
+    /// Only costs come as CSV.
+    pub fn csv(&self) -> Option<String> {
+        if let Self::Cost(view) = self { team_costs::csv(view).ok() } else { None }
     }
 }
 

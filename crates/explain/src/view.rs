@@ -1,42 +1,59 @@
 //! The JSON documents, from which text and the dashboard are drawn too. Within a version, fields
 //! and codes are only ever added.
 
+mod allocation;
 mod batch;
 mod buffers;
 mod cost;
+mod devices;
 mod dry_run;
+mod history;
 mod lifecycle;
 mod load;
 mod map;
 mod node;
+mod past;
 mod pending;
 mod pod;
 mod reason;
+mod record;
 mod scale_down;
 mod status;
 mod swap;
+mod team_costs;
 mod timeline;
+mod workload;
 
-pub use batch::{QuotaStatus, RequestStatus};
 use std::sync::Arc;
 
+pub(crate) use allocation::round_together;
+pub use allocation::{Allocation, CostKey, Part};
+pub use batch::{QuotaStatus, RequestStatus};
 pub use buffers::BufferStatus;
 pub use cost::{BlockedCost, Cost, Costs, GroupCost, Price};
+pub use devices::DeviceUse;
+pub(crate) use devices::requested;
 pub use dry_run::DryRun;
+pub use history::{Filter, HistoryList};
 pub use lifecycle::{LifecycleNodes, NodeLifecycle};
 pub use load::{Load, Usage};
 pub(crate) use map::NodeMap;
 pub use node::{HostedPod, NodeExplanation, NodeState, ResourceUse};
+pub(crate) use past::Past;
 pub use pending::PendingWorkload;
-pub use pod::{GroupReason, PodExplanation};
+pub(crate) use pod::pending_since;
+pub use pod::{GroupReason, Matches, PodExplanation};
 pub use reason::Reason;
+pub use record::{PodName, Record, RecordKind};
 pub use scale_down::{Candidate, HeldNode, Hold, ScaleDown};
 use serde::{Deserialize, Serialize};
 pub use status::{Backoff, GroupStatus, Resize, Status};
 pub use swap::{NewNodes, OldNode, SwapStatus};
+pub use team_costs::{Holder, Saved, TeamCost, TeamCosts};
 pub use timeline::Entry;
-pub(crate) use timeline::{Sample, Timeline};
+pub(crate) use timeline::{Sample, Timeline, clipped};
 use windlass_model::Timestamp;
+pub(crate) use workload::Workload;
 
 use crate::{
     Board,
@@ -52,6 +69,8 @@ pub enum View {
     Status(Box<Status>),
     Pod(Box<PodExplanation>),
     Node(Box<NodeExplanation>),
+    History(Box<HistoryList>),
+    Cost(Box<TeamCosts>),
 }
 
 /// Whose loop made the plan.

@@ -41,6 +41,7 @@ pub struct CloudFlags {
     pub static_instance_list: bool,
     pub regional: bool,
     pub price_file: Option<PathBuf>,
+    pub currency: Option<windlass_plan::Currency>,
     /// Names or URLs.
     pub interruption_queues: Vec<String>,
     pub lifecycle_hook: Option<String>,
@@ -86,6 +87,7 @@ pub struct HttpFlags {
     pub max_startup_time: Duration,
     pub per_group_metrics: bool,
     pub serves_snapshots: bool,
+    pub cost_labels: Vec<windlass_model::Sym>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::{fmt::Display, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use windlass_engine::Grace;
 use windlass_model::{Quantity, StaticGroup, Sym, parse_duration};
-use windlass_plan::{Budget, Expander, Window};
+use windlass_plan::{Budget, Currency, Expander, Window};
 
 use crate::{Address, LogFormat, Severity};
 
@@ -60,6 +60,9 @@ pub(crate) const OPTIONAL_DURATION: Kind<Option<Duration>> =
 pub(crate) const LIMIT: Kind<Option<Duration>> =
     scalar!("DURATION", |text| duration(text).map(|limit| (!limit.is_zero()).then_some(limit)));
 pub(crate) const PERIOD: Kind<Duration> = scalar!("DURATION", period);
+pub(crate) const TIMEOUT: Kind<Duration> = scalar!("DURATION", timeout);
+pub(crate) const CURRENCY: Kind<Option<Currency>> =
+    scalar!("CODE", |text: &str| text.parse().map(Some));
 pub(crate) const TEXT: Kind<String> = scalar!("TEXT", word);
 pub(crate) const WORD: Kind<Sym> = scalar!("NAME", word);
 pub(crate) const PROVIDER: Kind<String> = scalar!("NAME", word);
@@ -187,6 +190,14 @@ fn duration(text: &str) -> Read<Duration> {
 
 fn period(text: &str) -> Read<Duration> {
     require(duration(text)?, |period| period.as_millis() >= 1, "it must be at least 1ms")
+}
+
+fn timeout(text: &str) -> Read<Duration> {
+    require(
+        duration(text)?,
+        |it| it.as_secs() >= 1,
+        "nothing happens in that time: write 1s or more",
+    )
 }
 
 fn seconds(count: u32) -> Duration {

@@ -220,6 +220,11 @@ fn bad_values_name_the_flag_and_the_fix() {
     for (line, expected) in [
         ("--scan-interval=10", "\"10\" for --scan-interval: write numbers with the units"),
         ("--scan-interval=0", "at least 1ms"),
+        ("--max-node-provision-time=0", "write 1s or more"),
+        ("--max-node-startup-time=10ms", "write 1s or more"),
+        ("--max-inactivity=0s", "write 1s or more"),
+        ("--max-failing-time=0", "write 1s or more"),
+        ("--currency=€", "three letters"),
         ("--scale-down-unneeded-time=-1m", "cannot be negative"),
         ("--max-inactivity=9999999h", "292 years"),
         ("--scale-down-utilization-threshold=NaN", "write a number"),

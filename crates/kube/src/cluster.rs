@@ -1,5 +1,6 @@
 //! The port itself.
 
+mod history;
 mod steering;
 
 use std::{sync::Arc, time::Duration};
@@ -370,6 +371,7 @@ impl Cluster for KubeCluster {
     fn record(&self, event: Event) -> bool {
         let subject = match (event.target, &self.status) {
             (EventTarget::Pod(pod), _) => Subject::Pod(pod),
+            (EventTarget::EvictedPod(pod), _) => Subject::EvictedPod(pod),
             (EventTarget::Node { name, uid }, _) => Subject::Node { name, uid },
             (EventTarget::PriorityConfigMap, _) => {
                 Subject::ConfigMap(paths::PRIORITY_CONFIG_MAP.into())

@@ -13,12 +13,15 @@ use crate::{limiter::Limiter, paths};
 
 const COMPONENT: &str = "cluster-autoscaler";
 const QUEUE_LENGTH: usize = 1000;
+/// The pods of a hundred full nodes.
+const EVICTION_QUEUE_LENGTH: usize = 11_000;
 const MESSAGE_BYTES: usize = 1024;
 const RETRIES: usize = 5;
 
 /// What an Event is about. ConfigMaps and the Lease are in the autoscaler's namespace.
 pub enum Subject {
     Pod(Arc<Pod>),
+    EvictedPod(Arc<Pod>),
     Node { name: Sym, uid: Box<str> },
     ConfigMap(String),
     Lease { name: String, uid: String },
@@ -33,10 +36,10 @@ struct Queued {
     _unwritten: watch::Receiver<()>,
 }
 
-/// Pods have a queue of their own, so that a flood of them does not bury the Events on nodes and
-/// groups.
+/// Pending pods and evictions have a queue each, so that a flood of either buries nothing else.
 pub struct Recorder {
     pods: mpsc::Sender<Queued>,
+    evictions: mpsc::Sender<Queued>,
     others: mpsc::Sender<Queued>,
     /// Each Event holds a receiver until it is written.
     unwritten: watch::Sender<()>,
@@ -47,8 +50,10 @@ impl Recorder {
     pub fn start(api: Api, limiter: Arc<Limiter>, namespace: String) -> Self {
         let (pods, pod_queue) = mpsc::channel(QUEUE_LENGTH);
         let (others, other_queue) = mpsc::channel(QUEUE_LENGTH);
-        tokio::spawn(Writer { api, limiter, namespace, serial: 0 }.run(other_queue, pod_queue));
-        Self { pods, others, unwritten: watch::Sender::new(()) }
+        let (evictions, eviction_queue) = mpsc::channel(EVICTION_QUEUE_LENGTH);
+        let queues = [other_queue, eviction_queue, pod_queue];
+        tokio::spawn(Writer { api, limiter, namespace, serial: 0 }.run(queues));
+        Self { pods, evictions, others, unwritten: watch::Sender::new(()) }
     }
 
     pub async fn flush(&self) {
@@ -63,7 +68,11 @@ impl Recorder {
         warning: bool,
         message: &str,
     ) -> bool {
-        let queue = if matches!(subject, Subject::Pod(_)) { &self.pods } else { &self.others };
+        let queue = match subject {
+            Subject::Pod(_) => &self.pods,
+            Subject::EvictedPod(_) => &self.evictions,
+            _ => &self.others,
+        };
         let message = truncated(message, MESSAGE_BYTES).to_owned();
         let (time, _unwritten) = (Timestamp::now(), self.unwritten.subscribe());
         queue.try_send(Queued { subject, reason, warning, message, time, _unwritten }).is_ok()
@@ -79,13 +88,14 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(mut self, mut first: mpsc::Receiver<Queued>, mut second: mpsc::Receiver<Queued>) {
+    async fn run(mut self, [mut first, mut second, mut third]: [mpsc::Receiver<Queued>; 3]) {
         let mut outage = Outage::new("write Events");
         loop {
             let event = tokio::select! {
                 biased;
                 Some(event) = first.recv() => event,
                 Some(event) = second.recv() => event,
+                Some(event) = third.recv() => event,
                 else => return,
             };
             outage.note(&self.write(event).await);
@@ -131,7 +141,7 @@ impl Writer {
     async fn reference(&self, subject: &Subject) -> Value {
         let own = &self.namespace;
         match subject {
-            Subject::Pod(pod) => json!({
+            Subject::Pod(pod) | Subject::EvictedPod(pod) => json!({
                 "apiVersion": "v1", "kind": "Pod",
                 "namespace": *pod.key.namespace, "name": pod.key.name, "uid": pod.uid,
             }),

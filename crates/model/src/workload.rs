@@ -38,6 +38,8 @@ pub struct Pdb {
     pub disruptions_allowed: u32,
     /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`, or it has the healthy pods it asks for.
     pub lets_unready_go: bool,
+    /// It asks for all the pods that it expects, so it allows no disruption however well they are.
+    pub wants_every_pod: bool,
 }
 
 impl Pdb {
@@ -76,7 +78,7 @@ impl Pause {
     /// Whoever mistypes a brake meant to brake, so an unknown word pauses scale-down.
     pub fn from_annotation(value: Option<&str>) -> Self {
         match value.map(|value| value.trim().to_ascii_lowercase()).as_deref() {
-            None | Some("" | "none" | "false") => Self::None,
+            None => Self::None,
             Some("all") => Self::All,
             Some(_) => Self::ScaleDown,
         }

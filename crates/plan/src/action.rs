@@ -7,7 +7,7 @@ use windlass_model::{
     CloudError, GroupId, Instance, Node, ObjectKey, OrderedMap, Pod, PodKey, Protections, Sym,
 };
 
-use crate::{Cause, Failure, Limit, Utilization};
+use crate::{Cause, Failure, Limit, Swap, Utilization};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -48,6 +48,24 @@ pub enum Action {
 
 /// Names one request for nodes, and is not used again after a restart.
 pub type LaunchId = u64;
+/// Names one removal or swap in the same way.
+pub type DisruptionId = u64;
+
+/// What the log, Events, the history and the dashboard call a launch or a disruption.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+pub enum Id {
+    #[display("launch-{_0}")]
+    Launch(LaunchId),
+    #[display("disruption-{_0}")]
+    Disruption(DisruptionId),
+}
+
+impl Id {
+    /// What has not begun has the number zero, and so no name.
+    pub fn begun(self) -> Option<Self> {
+        (!matches!(self, Self::Launch(0) | Self::Disruption(0))).then_some(self)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Growth {
@@ -108,6 +126,8 @@ pub struct Gpu {
 
 #[derive(Clone, Debug)]
 pub struct Removal {
+    /// Zero in a dry run, where nothing begins.
+    pub disruption: DisruptionId,
     pub node: Arc<Node>,
     pub group: GroupId,
     pub instance: Sym,
@@ -125,8 +145,8 @@ pub struct Removal {
     pub together: Arc<[Sym]>,
     /// An earlier process began it.
     pub resumed: bool,
-    /// It is part of a [`Swap`](crate::Swap).
-    pub in_swap: bool,
+    /// The swap that it is part of.
+    pub swap: Option<Arc<Swap>>,
     /// Why it goes, unless that is for being unneeded or dear.
     pub cause: Option<Cause>,
     pub forced: Option<Force>,
@@ -218,6 +238,20 @@ impl DisruptionReason {
 impl Removal {
     pub fn evictions(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().chain(&self.expendable)
+    }
+
+    /// Why the node goes, in words that follow its name.
+    pub fn why(&self) -> String {
+        match (&self.cause, &self.swap) {
+            (Some(cause), _) => cause.to_string(),
+            (None, Some(swap)) if swap.preferred => {
+                "it is replaced by a group of higher priority".into()
+            }
+            (None, Some(swap)) => format!("it is replaced to save {}", swap.saving()),
+            (None, None) if self.is_unready() => "it is unready and unneeded".into(),
+            (None, None) if self.pods.is_empty() => "no pod needs it".into(),
+            (None, None) => format!("{}, and its pods can run elsewhere", self.utilization),
+        }
     }
 
     /// No kubelet will confirm that its pods have stopped.

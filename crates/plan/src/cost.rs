@@ -5,7 +5,7 @@ use std::{fmt, iter::Sum, sync::Arc};
 
 use windlass_model::{GroupId, Labels, OrderedMap, Price, PriceSource, Resources, Sym};
 
-use crate::{NoSwap, SwapReport};
+use crate::{Currency, NoSwap, SwapReport};
 
 // Dollars an hour. They add up to the list price of a common general-purpose machine.
 const CORE: f64 = 0.033;
@@ -51,6 +51,11 @@ impl Cost {
             estimated: nodes > 0 && price.source == PriceSource::Estimate,
         }
     }
+
+    pub fn written_in(self, currency: Currency) -> String {
+        let amount = currency.write(self.per_hour, if self.per_hour < 10.0 { 3 } else { 2 });
+        format!("{amount}/h{}", if self.estimated { " (estimate)" } else { "" })
+    }
 }
 
 impl Sum for Cost {
@@ -65,9 +70,7 @@ impl Sum for Cost {
 /// `$0.192/h`, `$14.50/h (estimate)`.
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = if self.per_hour < 10.0 { 3 } else { 2 };
-        let mark = if self.estimated { " (estimate)" } else { "" };
-        write!(f, "${:.digits$}/h{mark}", self.per_hour)
+        f.write_str(&self.written_in(Currency::of_prices()))
     }
 }
 

@@ -6,8 +6,8 @@ use std::{sync::Arc, time::Duration};
 use windlass_model::{CapacityQuota, CloudError, GroupId, GroupOptions, Node, ObjectKey, Pod, Sym};
 
 use crate::{
-    Action, BufferReport, Costs, Halt, LifecycleReport, LifecycleWait, NodeCounts, PodOutcome,
-    RequestReport, Swap, SwapEnd, Totals, UnremovableReason, Wait,
+    Action, BufferReport, Costs, Halt, LaunchId, LifecycleReport, LifecycleWait, NodeCounts,
+    PodOutcome, RequestReport, Swap, SwapEnd, Totals, UnremovableReason, Wait,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -137,6 +137,8 @@ pub struct PlannedNode {
 pub struct NodeReport {
     pub node: Arc<Node>,
     pub group: Option<GroupId>,
+    /// The launch that it came from, while it is new.
+    pub launch: Option<LaunchId>,
     pub verdict: NodeVerdict,
 }
 

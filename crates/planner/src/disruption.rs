@@ -160,11 +160,11 @@ pub(crate) fn decide(
         let (admitted, waiting) =
             budgets::admit(scene, &survey, under_way, &mut sandbox, proposals.removals);
         verdicts.extend(waiting);
-        for removals in
+        for mut removals in
             admitted.into_iter().chain(proposals.involuntary.into_iter().map(|it| vec![it]))
         {
             if !pass.settings.dry_run {
-                under_way.begin_removal(&removals, pass.timers.now);
+                under_way.begin_removal(&mut removals, pass.timers.now);
             }
             outcome.actions.extend(removals.into_iter().map(Action::RemoveNode));
         }
@@ -226,7 +226,7 @@ fn begin_swaps(
     }
     for swap in swaps {
         let launches = swap.new.iter().map(|(group, _)| ids[group]).collect();
-        under_way.begin_swap(Replacement::new(swap.clone(), launches), pass.timers.now);
+        let swap = under_way.begin_swap(&swap, launches, pass.timers.now);
         outcome.notices.push(Notice::SwapBegan(swap));
     }
 }

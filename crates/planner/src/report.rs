@@ -21,7 +21,10 @@ pub(crate) fn plan(
 ) -> Plan {
     let node = |(facts, verdict): (&NodeFacts, NodeVerdict)| {
         let group = facts.member.map(|(group, _)| pass.inventory.groups[group].group.id.clone());
-        NodeReport { node: facts.node.clone(), group, verdict }
+        let is_new = facts.bought && (facts.settling || !facts.is_ready);
+        let member = facts.member.filter(|_| is_new);
+        let launch = member.and_then(|(group, it)| memory.launches.launch_of(group, it));
+        NodeReport { node: facts.node.clone(), group, launch, verdict }
     };
     let nodes = Vec::from_iter(pass.inventory.nodes.iter().zip(disrupted.verdicts).map(node));
     let groups = (0..pass.inventory.groups.len()).map(|it| group(pass, it, memory, &nodes));

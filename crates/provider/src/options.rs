@@ -12,8 +12,8 @@ pub fn set(options: &mut GroupOptions, name: &str, text: &str) -> Result<(), &'s
         }
         "scaledownunneededtime" => options.unneeded_time = Some(duration(text)?),
         "scaledownunreadytime" => options.unready_time = Some(duration(text)?),
-        "maxnodeprovisiontime" => options.max_provision_time = Some(duration(text)?),
-        "maxnodestartuptime" => options.max_startup_time = Some(duration(text)?),
+        "maxnodeprovisiontime" => options.max_provision_time = Some(timeout(text)?),
+        "maxnodestartuptime" => options.max_startup_time = Some(timeout(text)?),
         "ignoredaemonsetsutilization" => {
             options.ignore_daemonsets_utilization = Some(switch(text)?)
         }
@@ -51,6 +51,11 @@ fn price(text: &str) -> Result<f64, &'static str> {
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = parse_duration(text).ok().and_then(|signed| signed.try_into().ok());
     duration.ok_or("write a duration such as 90s, 10m or 1h30m")
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let time = Some(duration(text)?).filter(|it| it.as_secs() >= 1);
+    time.ok_or("no node starts in that time: write a duration such as 15m")
 }
 
 /// As Go reads a boolean, in any letter case.

@@ -17,5 +17,5 @@ pub use checker::{Checker, Findings, Occasions, Rule, RuleTally};
 pub use file::{FileError, ScenarioFile, Snapshot, group_definition, read_duration};
 pub use history::{Fact, Grow, Room, Swap, Write};
 pub use report::*;
-pub use runner::{Recording, play, record, run, run_until_rest};
+pub use runner::{Recording, play, record, run, run_keeping_cluster, run_until_rest};
 pub use scenario::*;

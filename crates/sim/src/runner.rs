@@ -19,7 +19,18 @@ const RESTART_DELAY: Duration = Duration::from_secs(10);
 ///
 /// It makes its own runtime, so it must not be called from an async task.
 pub fn run(scenario: &Scenario, settings: Settings, listener: &mut dyn Listener) -> Report {
-    Runner { scenario, settings, rest_after: None, keep_history: false }.run(listener).report
+    run_keeping_cluster(scenario, settings, listener).0
+}
+
+/// Like [`run`], and also gives the cluster as it was at the end.
+pub fn run_keeping_cluster(
+    scenario: &Scenario,
+    settings: Settings,
+    listener: &mut dyn Listener,
+) -> (Report, ClusterState) {
+    let runner = Runner { scenario, settings, rest_after: None, keep_history: false };
+    let Recording { report, cluster, .. } = runner.run(listener);
+    (report, cluster)
 }
 
 /// Like [`run`], for a listener that needs no report, which takes long to make for a large cluster.

@@ -3,6 +3,7 @@
 
 mod autoscaler;
 mod azure;
+mod chromium;
 mod client;
 mod cloud;
 mod cluster_api;
@@ -25,6 +26,7 @@ mod workload;
 
 pub use autoscaler::Autoscaler;
 pub use azure::Azure;
+pub use chromium::Tab;
 pub use client::{Client, collection_path};
 pub use cloud::{Call, Calls, Cloud, Fault};
 pub use cluster_api::ClusterApi;

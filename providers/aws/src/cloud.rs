@@ -100,6 +100,10 @@ impl AwsCloud {
         })
     }
 
+    pub fn region(&self) -> &str {
+        &self.api.region
+    }
+
     /// Has `observer` told of each API call: the `endpoint` and `status` labels of
     /// `aws_request_duration_seconds`, and the time taken. Only the first observer is kept.
     pub fn on_call(self, observer: impl Fn(&str, &str, Duration) + Send + Sync + 'static) -> Self {

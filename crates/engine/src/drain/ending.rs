@@ -1,6 +1,6 @@
 //! Ends drained nodes' instances, those of one group together if `batch_window` says so.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{collections::HashMap, sync::Arc, sync::Mutex};
 
 use futures::future::join_all;
 use tokio::{sync::oneshot, time::sleep};
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct Batches(Mutex<HashMap<GroupId, Vec<Waiting>>>);
 
 struct Waiting {
-    removal: Removal,
+    removal: Arc<Removal>,
     siblings: Siblings,
     answer: oneshot::Sender<Result<(), Stop>>,
 }

@@ -246,9 +246,7 @@ impl Drain<'_> {
         while let Some((answer, pod)) = answers.next().await {
             match answer {
                 Ok(()) => {
-                    if !band.best_effort {
-                        self.announce_eviction(&pod);
-                    }
+                    self.announce_eviction(&pod);
                     band.exiting.push((pod.clone(), Instant::now()));
                 }
                 Err(error) if error == ClusterError::NotFound || band.best_effort => {}

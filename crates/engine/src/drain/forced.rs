@@ -144,7 +144,7 @@ impl Drain<'_> {
     }
 
     pub(super) fn announce_eviction(&self, pod: &Arc<Pod>) {
-        let (node, cause) = (self.removal.node.name.clone(), self.removal.cause.clone());
-        self.context.announce(Decision::Evicted { pod: pod.clone(), node, cause });
+        self.context
+            .announce(Decision::Evicted { pod: pod.clone(), removal: self.removal.clone() });
     }
 }

@@ -130,7 +130,12 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq)]
 pub enum EventTarget {
     Pod(Arc<Pod>),
-    Node { name: Sym, uid: Box<str> },
+    /// Its Event is given once, so those of pending pods must not crowd it out.
+    EvictedPod(Arc<Pod>),
+    Node {
+        name: Sym,
+        uid: Box<str>,
+    },
     StatusConfigMap,
     PriorityConfigMap,
 }

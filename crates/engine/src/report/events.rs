@@ -6,14 +6,16 @@ use std::sync::Arc;
 use windlass_cloud::PriceNotice;
 use windlass_model::{CloudErrorKind, GoDuration, Node, OrderedMap, Pod, names};
 use windlass_plan::{
-    Cause, DisruptionReason, Failure, GroupVerdict, Growth, Halt, Limit, Notice, Obstacle,
-    PodOutcome, Removal, RemovalEnd, Swap, SwapEnd,
+    Cause, DisruptionId, DisruptionReason, Failure, GroupVerdict, Growth, Halt, Id, Limit, Notice,
+    Obstacle, PodOutcome, Removal, RemovalEnd, Swap, SwapEnd,
 };
 
 use crate::{
     Decision, Event, EventTarget, EventTarget::StatusConfigMap, QueueNotice, StateNotice,
     decision::Fix,
 };
+
+const MOST_BYTES_BEFORE_ID: usize = 990;
 
 fn normal(target: EventTarget, reason: &'static str, message: impl Into<String>) -> Event {
     Event { target, reason, warning: false, message: message.into() }
@@ -31,17 +33,31 @@ fn on_node(node: &Arc<Node>) -> EventTarget {
     EventTarget::Node { name: node.name.clone(), uid: node.uid.clone() }
 }
 
-pub(crate) fn growth_intent(Growth { group, from, to, max, .. }: &Growth) -> Event {
+pub(crate) fn growth_intent(Growth { launch, group, from, to, max, .. }: &Growth) -> Event {
     let message =
         format!("Scale-up: setting group {group} size to {to} instead of {from} (max: {max})");
-    normal(StatusConfigMap, "ScaledUpGroup", message)
+    with_id(normal(StatusConfigMap, "ScaledUpGroup", message), Id::Launch(*launch).begun())
 }
 
-pub(crate) fn node_marked(node: &Arc<Node>) -> Event {
-    normal(on_node(node), "ScaleDown", "marked the node as toBeDeleted/unschedulable")
+pub(crate) fn node_marked(node: &Arc<Node>, disruption: DisruptionId) -> Event {
+    let event = normal(on_node(node), "ScaleDown", "marked the node as toBeDeleted/unschedulable");
+    with_id(event, Id::Disruption(disruption).begun())
 }
 
-pub(crate) fn events(decision: &Decision) -> Vec<Event> {
+pub(crate) fn events(decision: &Decision) -> impl Iterator<Item = Event> {
+    without_id(decision).into_iter().map(|event| with_id(event, decision.id()))
+}
+
+fn with_id(mut event: Event, id: Option<Id>) -> Event {
+    if let Some(id) = id {
+        // A long message is cut at its end, which must not take the id.
+        event.message.truncate(event.message.floor_char_boundary(MOST_BYTES_BEFORE_ID));
+        event.message += &format!(" [{id}]");
+    }
+    event
+}
+
+fn without_id(decision: &Decision) -> Vec<Event> {
     let text = || decision.to_string();
     let event = match decision {
         Decision::Grew(growth) => return grew(growth),
@@ -54,14 +70,7 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
             normal(on_node(node), lifecycle_reason(cause), text())
         }
         Decision::Removing(removal) => removing(removal),
-        Decision::Evicted { pod, cause: None, .. } => {
-            normal(on_pod(pod), "ScaleDown", "deleting pod for node scale down")
-        }
-        Decision::Evicted { pod, node, cause: Some(cause) } => normal(
-            on_pod(pod),
-            lifecycle_reason(cause),
-            format!("evicted from node {node}: {cause}"),
-        ),
+        Decision::Evicted { pod, removal } => evicted(pod, removal),
         Decision::Surging { pod } => normal(on_pod(pod), "SurgeBegan", text()),
         Decision::SurgeUndone { pod } => warning(on_pod(pod), "SurgeUndone", text()),
         Decision::Lifecycle(it) => Event {
@@ -160,6 +169,16 @@ pub(crate) fn events(decision: &Decision) -> Vec<Event> {
         | Decision::CloudReadable => return Vec::new(),
     };
     vec![event]
+}
+
+fn evicted(pod: &Arc<Pod>, removal: &Removal) -> Event {
+    let why = format!("evicted from node {}: {}", removal.node.name, removal.why());
+    let (reason, message) = match (&removal.cause, &removal.swap) {
+        (Some(cause), _) => (lifecycle_reason(cause), why),
+        (None, Some(_)) => ("NodeReplaced", why),
+        (None, None) => ("ScaleDown", format!("deleting pod for node scale down: {why}")),
+    };
+    normal(EventTarget::EvictedPod(pod.clone()), reason, message)
 }
 
 fn lifecycle_reason(cause: &Cause) -> &'static str {

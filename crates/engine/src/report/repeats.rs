@@ -16,7 +16,7 @@ pub(crate) struct Repeats(VecDeque<(Instant, Event)>);
 impl Repeats {
     /// Events on pods are not kept: a pod is evicted once, and `pending` spaces the rest.
     pub fn is_news(&mut self, event: &Event) -> bool {
-        if matches!(event.target, EventTarget::Pod(_)) {
+        if matches!(event.target, EventTarget::Pod(_) | EventTarget::EvictedPod(_)) {
             return true;
         }
         while self.0.pop_front_if(|(at, _)| at.elapsed() >= REPEAT_INTERVAL).is_some() {}
@@ -42,7 +42,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_event_is_given_again_only_after_five_minutes() {
-        let on = |name| node_marked(&Arc::new(node(name, "cpu=1")));
+        let on = |name| node_marked(&Arc::new(node(name, "cpu=1")), 1);
         let mut repeats = Repeats::default();
         assert_eq!(["a", "b", "a"].map(|name| repeats.is_news(&on(name))), [true, true, false]);
         tokio::time::advance(REPEAT_INTERVAL).await;

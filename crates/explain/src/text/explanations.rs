@@ -1,28 +1,45 @@
 //! `windlass explain` as text.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Page, Row, cost::swap_rows, reason_rows};
-use crate::view::{NodeExplanation, NodeState, PodExplanation, Price};
+use windlass_model::GoDuration;
+
+use super::{MOST_ROWS, Page, Row, cost::swap_rows, history, reason_rows};
+use crate::view::{
+    Entry, Matches, NodeExplanation, NodeState, PodExplanation, Price, Record, RecordKind,
+};
 
 pub(super) fn pod(view: &PodExplanation) -> Page<'_> {
     let standing = match (&view.node, view.served) {
+        _ if view.gone => "is gone",
         (Some(_), _) => "needs no new node",
         (None, true) => "is pending",
         (None, false) => "gets no node",
     };
     let headline = format!("Pod {} {standing}: {}", view.pod, view.reason.text);
     let mut page = Page::new(&view.stamp, headline);
-    let scale_up = view
-        .scale_up
-        .as_ref()
-        .map(|it| format!("{} from {} to {} at {}", it.group, it.from, it.to, page.dated(it.at)));
+    let scale_up = view.scale_up.as_ref().map(|it| {
+        let id = it.id.as_ref().map_or(String::new(), |it| format!(", as {it}"));
+        format!("{} from {} to {} at {}{id}", it.group, it.from, it.to, page.dated(it.at))
+    });
+    let latest = |kind| {
+        let is_its = |it: &&Record| it.pod_key().is_some_and(|key| key.to_string() == view.pod);
+        view.history.iter().filter(is_its).rfind(|it| it.kind == kind)
+    };
+    let eviction = latest(RecordKind::Eviction);
+    let wait = latest(RecordKind::Wait).and_then(|it| {
+        let launch = it.id.as_ref().map_or(String::new(), |it| format!(", for {it}"));
+        Some(format!("{}{launch}", GoDuration(Duration::from_secs(it.waited_seconds?))))
+    });
     let rows = facts([
         ("Fix", view.reason.fix.clone().filter(|_| view.groups.is_empty())),
         ("Pending since", view.pending_since.map(|time| page.dated(time))),
         ("Scale-up", scale_up),
         ("Workload", view.workload.clone()),
-        ("Requests", Some(amounts(&view.requests))),
+        ("Requests", (!view.gone).then(|| amounts(&view.requests))),
+        ("Waited", wait),
+        ("Evicted", eviction.map(|it| page.dated(it.time))),
+        ("Saving", eviction.and_then(|it| it.saving).map(|it| it.to_string())),
     ]);
     page.section("", rows);
     let groups = view.groups.iter();
@@ -30,12 +47,18 @@ pub(super) fn pod(view: &PodExplanation) -> Page<'_> {
         "Why each group cannot help, the nearest first",
         groups.flat_map(|it| reason_rows(std::slice::from_ref(&it.group), &it.reason)),
     );
+    page.section("History", view.history.iter().map(history::row));
+    matches(&mut page, view.matches.as_ref());
     page
 }
 
 pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
     let (name, why) = (&view.node, &view.reason.text);
     let (headline, since) = match view.state {
+        NodeState::Gone => (format!("Node {name} is gone: {why}"), "Gone since"),
+        NodeState::Unready if view.since.is_some() => {
+            (format!("Node {name} is not Ready, and will go: {why}"), "Unneeded since")
+        }
         NodeState::Leaving => (format!("Node {name} is being removed"), "Leaving since"),
         NodeState::Unneeded if view.reason.code == "being_replaced" => {
             (format!("Node {name} will go: {why}"), "Since")
@@ -55,6 +78,7 @@ pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
         cause.into_iter().chain(reason_rows(&[], &it.progress)).chain(deadline)
     });
     page.section("Its replacement", Vec::from_iter(lifecycle));
+    let removal = view.history.iter().rfind(|it| it.kind == RecordKind::Removal);
     let rows = facts([
         ("Scale-down", due.map(|_| why.clone())),
         ("Fix", view.reason.fix.clone()),
@@ -65,6 +89,7 @@ pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
         ("Instance type", view.instance_type.clone()),
         ("Zone", view.zone.clone()),
         ("Price", view.price.as_ref().map(price)),
+        ("Saving", removal.and_then(|it| it.saving).map(|it| it.to_string())),
     ]);
     page.section("", rows);
     page.section(
@@ -85,9 +110,24 @@ pub(super) fn node(view: &NodeExplanation) -> Page<'_> {
         vec![it.pod.clone(), it.workload.clone().unwrap_or_default(), amounts(&it.requests)]
     });
     page.section("Pods", pods);
-    let decisions = view.decisions.iter().map(|it| vec![it.time.to_string(), it.text.clone()]);
-    page.section("Decisions", decisions);
+    page.section("History", view.history.iter().map(history::row));
+    let is_told = |entry: &&Entry| {
+        let id = entry.id.as_deref();
+        id.is_some()
+            && view.history.iter().any(|it| (it.time, it.id.as_deref()) == (entry.time, id))
+    };
+    let decisions = view.decisions.iter().filter(|it| !is_told(it));
+    page.section("Decisions", decisions.map(|it| vec![it.time.to_string(), it.text.clone()]));
+    matches(&mut page, view.matches.as_ref());
     page
+}
+
+fn matches(page: &mut Page, matches: Option<&Matches>) {
+    let Some(Matches { name, count, names }) = matches.filter(|it| it.count > 1) else { return };
+    let shown = names.iter().skip(1).take(MOST_ROWS).map(|it| vec![it.clone()]);
+    let more = count.saturating_sub(1 + shown.len());
+    let more = (more > 0).then(|| vec![format!("and {more} more")]);
+    page.section(&format!("{name} also matches"), shown.chain(more));
 }
 
 fn price(Price { cost, source }: &Price) -> String {

@@ -56,6 +56,11 @@ pub(super) fn write(status: &Status) -> Page<'_> {
         "Interruption, repair and upgrades",
         first_rows(&status.lifecycle, |it| lifecycle(&page, it)),
     );
+    let devices = status.devices.iter().map(|it| {
+        let used = format!("{} of {} requested", it.requested, it.allocatable);
+        vec![it.name.clone(), used, format!("on {}", counted(it.nodes, "node"))]
+    });
+    page.section("Devices", devices);
     let outdated = groups.iter().filter(|it| it.outdated > 0);
     page.section(
         "Outdated instances",
@@ -125,7 +130,7 @@ fn pending(page: &Page, workload: &PendingWorkload) -> Vec<Row> {
     reason_rows(&[pods, format!("for {}", page.distance(workload.since))], &workload.reason)
 }
 
-fn lifecycle(page: &Page, LifecycleNodes { nodes, examples }: &LifecycleNodes) -> Vec<Row> {
+fn lifecycle(page: &Page, LifecycleNodes { nodes, examples, .. }: &LifecycleNodes) -> Vec<Row> {
     let Some(first) = examples.first() else { return Vec::new() };
     let more = if *nodes > 1 { format!(" and {} more", nodes - 1) } else { String::new() };
     let deadline =

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use windlass_model::{self as model, GroupId, OrderedMap, PriceSource};
 use windlass_plan as plan;
-use windlass_plan::{NodeVerdict, Plan};
+use windlass_plan::{Currency, NodeVerdict, Plan};
 
 use super::{SwapStatus, reason::heading};
 
@@ -37,6 +37,8 @@ pub struct Cost {
     pub per_hour: f64,
     /// Some of it rests on an estimate.
     pub estimated: bool,
+    #[serde(default)]
+    pub currency: Currency,
 }
 
 /// Of one node.
@@ -71,8 +73,6 @@ impl Costs {
         let mut groups: Vec<_> = costs.groups.iter().map(GroupCost::of).collect();
         groups.sort_by(|a, b| b.total.per_hour.total_cmp(&a.total.per_hour));
         let prices = costs.groups.iter().map(|it| (&it.group, it.price)).collect::<Prices>();
-        let uncounted =
-            plan.groups.iter().filter(|it| it.desired > 0 && !prices.contains_key(&it.id));
         let mut swaps: Vec<_> = costs.swaps.iter().map(SwapStatus::of).collect();
         swaps.sort_by(|a, b| {
             b.under_way.cmp(&a.under_way).then(b.saving.per_hour.total_cmp(&a.saving.per_hour))
@@ -81,7 +81,7 @@ impl Costs {
         Self {
             total: costs.total().into(),
             groups,
-            uncounted_groups: uncounted.map(|it| it.id.to_string()).collect(),
+            uncounted_groups: uncounted_groups(plan),
             blocked: costs.blocked.into(),
             blocked_nodes: costs.blocked_nodes,
             blocked_by: blocked_by(plan, &prices),
@@ -91,6 +91,12 @@ impl Costs {
             search_unfinished: costs.more_swaps,
         }
     }
+}
+
+pub(super) fn uncounted_groups(plan: &Plan) -> Vec<String> {
+    let priced = model::OrderedSet::from_iter(plan.costs.groups.iter().map(|it| &it.group));
+    let uncounted = plan.groups.iter().filter(|it| it.desired > 0 && !priced.contains(&it.id));
+    uncounted.map(|it| it.id.to_string()).collect()
 }
 
 type Prices<'a> = OrderedMap<&'a GroupId, model::Price>;
@@ -134,12 +140,13 @@ impl From<plan::Cost> for Cost {
     fn from(plan::Cost { per_hour, estimated }: plan::Cost) -> Self {
         // Drops the noise of sums. JSON has no infinity, which an absurd price could add up to.
         let per_hour = ((per_hour * 1e6).round() / 1e6).clamp(f64::MIN, f64::MAX);
-        Self { per_hour, estimated }
+        Self { per_hour, estimated, currency: Currency::of_prices() }
     }
 }
 
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        plan::Cost { per_hour: self.per_hour, estimated: self.estimated }.fmt(f)
+        let Self { per_hour, estimated, currency } = *self;
+        f.write_str(&plan::Cost { per_hour, estimated }.written_in(currency))
     }
 }

@@ -15,6 +15,9 @@ pub struct LifecycleNodes {
     pub nodes: usize,
     /// Never empty.
     pub examples: Vec<NodeLifecycle>,
+    /// The names of the rest.
+    #[serde(default)]
+    pub other_nodes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,10 +41,16 @@ impl LifecycleNodes {
         let mut kinds = OrderedMap::default();
         for it in reports.into_iter().map(|report| NodeLifecycle::of(frame, report)) {
             let key = (it.cause.code.clone(), it.progress.code.clone());
-            let kind = kinds.entry(key).or_insert(Self { nodes: 0, examples: Vec::new() });
+            let kind = kinds.entry(key).or_insert(Self {
+                nodes: 0,
+                examples: Vec::new(),
+                other_nodes: Vec::new(),
+            });
             kind.nodes += 1;
             if kind.examples.len() < MOST_EXAMPLES {
                 kind.examples.push(it);
+            } else {
+                kind.other_nodes.push(it.node);
             }
         }
         kinds.into_values().collect()

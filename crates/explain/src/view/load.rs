@@ -1,7 +1,9 @@
 //! Demand against capacity.
 
 use serde::{Deserialize, Serialize};
-use windlass_model::Resources;
+use windlass_model::{Node, Resources};
+
+use super::allocation::gpus_by_driver;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
@@ -22,10 +24,23 @@ pub struct Usage {
 }
 
 impl Load {
-    pub(crate) fn add_node(&mut self, allocatable: &Resources, requested: &Resources) {
+    pub(crate) fn add_node(&mut self, node: &Node, requested: &Resources) {
         self.nodes += 1;
-        self.add(allocatable, 1, |usage| &mut usage.allocatable);
+        self.add(&node.allocatable, 1, |usage| &mut usage.allocatable);
         self.add(requested, 1, |usage| &mut usage.requested);
+        if let Some((driver, count)) = gpus_by_driver(node) {
+            self.gpus.allocatable += count;
+            self.gpus.requested += requested.other(driver).min(count);
+        }
+    }
+
+    /// Keeps the higher of each figure.
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.nodes = self.nodes.max(other.nodes);
+        self.pending_pods = self.pending_pods.max(other.pending_pods);
+        self.cpu_millicores.raise_to(&other.cpu_millicores);
+        self.memory_bytes.raise_to(&other.memory_bytes);
+        self.gpus.raise_to(&other.gpus);
     }
 
     pub(crate) fn add_pending(&mut self, requests: &Resources, pods: usize) {
@@ -46,6 +61,15 @@ impl Load {
 }
 
 impl Usage {
+    /// A pod that is pending and then placed must not count twice in the demand.
+    fn raise_to(&mut self, other: &Self) {
+        let demand = |it: &Self| it.requested.saturating_add(it.pending);
+        let (most, requested) =
+            (demand(self).max(demand(other)), self.requested.max(other.requested));
+        let allocatable = self.allocatable.max(other.allocatable);
+        *self = Self { allocatable, requested, pending: most.saturating_sub(requested) };
+    }
+
     /// How much is requested, if there is any to request.
     pub(crate) fn percent(&self) -> Option<u32> {
         percent(self.requested, self.allocatable)

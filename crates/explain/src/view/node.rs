@@ -4,11 +4,14 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use windlass_engine::holds;
-use windlass_model::{Amount, ClusterState, Pod, PodKey, Resources, Sym, Timestamp, names};
+use windlass_model::{
+    Amount, ClusterState, OrderedSet, Pod, PodKey, Resources, Sym, Timestamp, names,
+};
 use windlass_plan::{NoSwap, NodeReport, NodeVerdict, UnremovableReason, Wait};
 
 use super::{
-    Entry, NodeLifecycle, Price, Reason, Scene, Stamp, SwapStatus, load::percent, pod, scale_down,
+    Entry, Matches, NodeLifecycle, Past, Price, Reason, Record, RecordKind, Scene, Stamp,
+    SwapStatus, devices, load::percent, pod, scale_down,
 };
 use crate::Unanswered;
 
@@ -41,9 +44,15 @@ pub struct NodeExplanation {
     /// What an unneeded node waits for besides its own reason.
     pub cluster_wait: Option<Reason>,
     pub resources: Vec<ResourceUse>,
-    /// The largest first. `None` in a saved report, and if the loop was too busy to list them.
+    /// The largest first. `None` if it is gone, or the loop was too busy to list them.
     pub pods: Option<Vec<HostedPod>>,
     pub decisions: Vec<Entry>,
+    /// Oldest first.
+    #[serde(default)]
+    pub history: Vec<Record>,
+    /// Set if it was not asked for by its whole name.
+    #[serde(default)]
+    pub matches: Option<Matches>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +66,8 @@ pub enum NodeState {
     Starting,
     Unready,
     Unmanaged,
+    /// Only the history knows it.
+    Gone,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,16 +87,18 @@ pub struct HostedPod {
 
 impl NodeState {
     pub(super) fn of(report: &NodeReport) -> Self {
+        let is_ours = || report.node.marks.taint(names::DELETION_TAINT).is_some();
         match &report.verdict {
+            NodeVerdict::Stays(UnremovableReason::Starting(_)) => Self::Starting,
+            NodeVerdict::Stays(UnremovableReason::Parked) => Self::Unmanaged,
+            // A node that we remove stops being Ready as a matter of course.
+            NodeVerdict::Leaving if is_ours() => Self::Leaving,
+            _ if !report.node.conditions.ready => Self::Unready,
             NodeVerdict::Leaving => Self::Leaving,
             NodeVerdict::Unneeded { .. } | NodeVerdict::Stays(UnremovableReason::BeingReplaced) => {
                 Self::Unneeded
             }
-            NodeVerdict::Stays(UnremovableReason::Starting(_)) => Self::Starting,
-            NodeVerdict::Stays(_) if !report.node.conditions.ready => Self::Unready,
-            NodeVerdict::Stays(UnremovableReason::Unmanaged | UnremovableReason::Parked) => {
-                Self::Unmanaged
-            }
+            NodeVerdict::Stays(UnremovableReason::Unmanaged) => Self::Unmanaged,
             NodeVerdict::Stays(keep) if scale_down::is_blocking(keep) => Self::Held,
             NodeVerdict::Stays(_) => Self::Needed,
         }
@@ -93,19 +106,42 @@ impl NodeState {
 }
 
 impl NodeExplanation {
+    /// `name` is that of a node, present or gone, or a part of one.
     pub(crate) fn find(
         scene: &Scene,
-        name: &Sym,
+        past: &Past,
+        name: &str,
         cluster: Option<&ClusterState>,
     ) -> Result<Self, Unanswered> {
+        let part = name.trim().trim_start_matches("node/");
+        if let Some(view) = Self::exactly(scene, past, &part.into(), cluster) {
+            return Ok(view);
+        }
+        let present = scene.frame.plan.nodes.iter().map(|it| &it.node.name);
+        let all =
+            present.chain(past.nodes().rev()).filter(|it| !part.is_empty() && it.contains(part));
+        let names = Vec::from_iter(OrderedSet::from_iter(all));
+        let first = names.first().and_then(|it| Self::exactly(scene, past, it, cluster));
+        let first = first.ok_or_else(|| Unanswered::NoSuchNode(name.into(), past.since))?;
+        Ok(Self { matches: Some(Matches::new(name, &names)), ..first })
+    }
+
+    pub(crate) fn exactly(
+        scene: &Scene,
+        past: &Past,
+        name: &Sym,
+        cluster: Option<&ClusterState>,
+    ) -> Option<Self> {
         let found = scene.frame.nodes().find(|(report, _)| report.node.name == *name);
-        let (report, requested) = found.ok_or_else(|| Unanswered::NoSuchNode(name.clone()))?;
-        let brief = Self::of(scene, report, requested);
-        let (Some(cluster), frame) = (cluster, &scene.frame) else { return Ok(brief) };
+        let Some((report, requested)) = found else {
+            return Some(Self::gone(scene, past, name, past.latest_of_node(name)?));
+        };
+        let brief = Self::of(scene, past, report, requested);
+        let (Some(cluster), frame) = (cluster, &scene.frame) else { return Some(brief) };
         let mut holds =
             holds(cluster, &frame.settings, frame.time, report, &frame.plan.groups).into_iter();
         let first = holds.next().map_or_else(|| report.verdict.clone(), NodeVerdict::Stays);
-        Ok(Self {
+        Some(Self {
             reason: (&first).into(),
             held_by: held_by(&first).map(ToString::to_string),
             other_holds: holds.map(|it| (&it).into()).collect(),
@@ -114,13 +150,44 @@ impl NodeExplanation {
         })
     }
 
-    pub(crate) fn of(scene: &Scene, report: &NodeReport, requested: &Resources) -> Self {
+    fn gone(scene: &Scene, past: &Past, name: &Sym, latest: &Record) -> Self {
+        let reason = match latest.kind {
+            RecordKind::Removal | RecordKind::Drain => Reason::new("removed", &latest.text, None),
+            RecordKind::Lost => Reason::new("lost", &latest.text, None),
+            _ => Reason::new("gone", "it went at a time that the history does not cover", None),
+        };
+        Self {
+            stamp: scene.stamp(),
+            node: name.to_string(),
+            group: latest.group.as_ref().map(ToString::to_string),
+            instance_type: None,
+            zone: None,
+            price: None,
+            swap: None,
+            no_swap: None,
+            lifecycle: None,
+            state: NodeState::Gone,
+            other_holds: Vec::new(),
+            held_by: None,
+            since: (reason.code != "gone").then_some(latest.time),
+            reason,
+            earliest_removal: None,
+            cluster_wait: None,
+            resources: Vec::new(),
+            pods: None,
+            decisions: decisions(past, name),
+            history: past.story_of_node(name),
+            matches: None,
+        }
+    }
+
+    fn of(scene: &Scene, past: &Past, report: &NodeReport, requested: &Resources) -> Self {
         let (frame, node) = (&scene.frame, &report.node);
         let label = |key| node.labels.get_str(key).map(ToString::to_string);
         let cluster_wait = frame.plan.removals_wait.as_ref().filter(
             |it| matches!(&report.verdict, NodeVerdict::Unneeded { wait, .. } if wait != *it),
         );
-        let mut resources: Vec<_> = node.allocatable.iter().collect();
+        let mut resources: Vec<_> = devices::offered(node).iter().collect();
         resources.sort();
         let resources = resources.into_iter().map(|(resource, allocatable)| ResourceUse {
             name: resource.to_string(),
@@ -128,9 +195,6 @@ impl NodeExplanation {
             allocatable: Amount(&resource, allocatable).to_string(),
             percent: percent(requested.get(&resource), allocatable).unwrap_or(0),
         });
-        let is_about_it = |entry: &&Entry| {
-            entry.node.iter().chain(&entry.other_nodes).any(|it| it == node.name.as_str())
-        };
         let costs = &frame.plan.costs;
         let swap = SwapStatus::of_node(&costs.swaps, &node.name);
         let is_eligible = matches!(&report.verdict, NodeVerdict::Stays(keep)
@@ -139,8 +203,6 @@ impl NodeExplanation {
             is_eligible.then(|| costs.no_swaps.get(&node.name).unwrap_or(&NoSwap::NotSearched));
         let lifecycle = frame.plan.lifecycle.iter().find(|it| it.node.name == node.name);
         let priced = costs.groups.iter().find(|it| Some(&it.group) == report.group.as_ref());
-        let decisions =
-            scene.board.history().decisions.iter().filter(is_about_it).cloned().collect();
         Self {
             stamp: scene.stamp(),
             node: node.name.to_string(),
@@ -160,12 +222,19 @@ impl NodeExplanation {
             resources: resources.collect(),
             other_holds: Vec::new(),
             pods: None,
-            decisions,
+            decisions: decisions(past, &node.name),
+            history: past.story_of_node(&node.name),
+            matches: None,
         }
     }
 }
 
-fn held_by(verdict: &NodeVerdict) -> Option<&PodKey> {
+fn decisions(past: &Past, node: &str) -> Vec<Entry> {
+    let is_about_it = |it: &&Entry| it.node.iter().chain(&it.other_nodes).any(|it| it == node);
+    past.decisions.iter().filter(is_about_it).cloned().collect()
+}
+
+pub(super) fn held_by(verdict: &NodeVerdict) -> Option<&PodKey> {
     match verdict {
         NodeVerdict::Stays(
             UnremovableReason::Blocked { pod, .. } | UnremovableReason::NoRoom { pod, .. },

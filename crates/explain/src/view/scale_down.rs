@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-use windlass_model::{OrderedMap, Timestamp, names};
+use windlass_model::{OrderedMap, Sym, Timestamp, names};
 use windlass_plan::{NodeReport, NodeVerdict, UnremovableReason, Wait};
 
 use super::{NodeState, Reason, reason::heading};
@@ -39,6 +39,9 @@ pub struct Hold {
     pub blocking: bool,
     pub nodes: usize,
     pub examples: Vec<HeldNode>,
+    /// The names of the rest.
+    #[serde(default)]
+    pub other_nodes: Vec<Sym>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,7 +86,14 @@ impl Hold {
     fn new(keep: &UnremovableReason) -> Self {
         let (code, title) = heading(keep);
         let (code, title) = (code.into(), title.into());
-        Self { code, title, blocking: is_blocking(keep), nodes: 0, examples: Vec::new() }
+        Self {
+            code,
+            title,
+            blocking: is_blocking(keep),
+            nodes: 0,
+            examples: Vec::new(),
+            other_nodes: Vec::new(),
+        }
     }
 
     fn add(&mut self, report: &NodeReport) {
@@ -91,6 +101,8 @@ impl Hold {
         if self.examples.len() < MOST_EXAMPLES {
             let (node, reason) = (report.node.name.to_string(), (&report.verdict).into());
             self.examples.push(HeldNode { node, reason });
+        } else {
+            self.other_nodes.push(report.node.name.clone());
         }
     }
 }

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use windlass_engine::Decision;
 use windlass_model::{GroupId, OrderedMap, Timestamp, names};
-use windlass_plan::{GroupReport, Growth, Wait};
+use windlass_plan::{GroupReport, Growth, Id, Wait};
 
 use super::{
-    BufferStatus, Costs, DryRun, LifecycleNodes, Load, PendingWorkload, QuotaStatus, Reason,
-    RequestStatus, ScaleDown, Scene, Stamp,
+    BufferStatus, Costs, DeviceUse, DryRun, LifecycleNodes, Load, PendingWorkload, QuotaStatus,
+    Reason, RequestStatus, ScaleDown, Scene, Stamp,
 };
 use crate::frame::whole_seconds;
 
@@ -26,6 +26,8 @@ pub struct Status {
     pub requests: Vec<RequestStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quotas: Vec<QuotaStatus>,
+    #[serde(default)]
+    pub devices: Vec<DeviceUse>,
     #[serde(default)]
     pub lifecycle: Vec<LifecycleNodes>,
     pub scale_down: ScaleDown,
@@ -60,6 +62,9 @@ pub struct GroupStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resize {
+    /// As the log and Events name it.
+    #[serde(default)]
+    pub id: Option<String>,
     pub group: String,
     pub at: Timestamp,
     pub from: u32,
@@ -73,8 +78,9 @@ pub struct Backoff {
 }
 
 impl Resize {
-    pub(crate) fn of(at: Timestamp, Growth { group, from, to, .. }: &Growth) -> Self {
-        Self { group: group.to_string(), at: whole_seconds(at), from: *from, to: *to }
+    pub(crate) fn of(at: Timestamp, Growth { launch, group, from, to, .. }: &Growth) -> Self {
+        let id = Id::Launch(*launch).begun().map(|it| it.to_string());
+        Self { id, group: group.to_string(), at: whole_seconds(at), from: *from, to: *to }
     }
 }
 
@@ -92,6 +98,7 @@ impl Status {
             buffers: scene.frame.plan.buffers.iter().map(Into::into).collect(),
             requests: scene.frame.plan.requests.iter().map(Into::into).collect(),
             quotas: scene.frame.plan.quotas.iter().map(Into::into).collect(),
+            devices: DeviceUse::all(&scene.frame),
             lifecycle: LifecycleNodes::all(&scene.frame),
             scale_down: ScaleDown::of(&scene.frame),
         }
@@ -123,7 +130,7 @@ fn groups(scene: &Scene) -> Vec<GroupStatus> {
     let type_label = names::INSTANCE_TYPE.into();
     for (report, requested) in scene.frame.nodes() {
         let Some(group) = report.group.as_ref().and_then(|id| groups.get_mut(id)) else { continue };
-        group.load.add_node(&report.node.allocatable, requested);
+        group.load.add_node(&report.node, requested);
         if let Some(name) = report.node.labels.get(&type_label)
             && let Err(place) = group.instance_types.binary_search_by(|it| it.as_str().cmp(name))
         {

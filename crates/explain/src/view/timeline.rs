@@ -1,12 +1,17 @@
 //! Past decisions, and demand against capacity over time.
 
+use std::hash::Hash;
+
 use serde::{Deserialize, Serialize};
 use windlass_engine::{Decision, Remark, Weight};
 use windlass_model::Timestamp;
 use windlass_plan::{Action, Notice};
 
 use super::{Load, Scene, Stamp};
-use crate::frame::{Frame, whole_seconds};
+use crate::{
+    frame::{Frame, whole_seconds},
+    history::Item,
+};
 
 /// A cloud's message can be of any length.
 const MOST_TEXT_BYTES: usize = 1024;
@@ -20,7 +25,7 @@ pub(crate) struct Timeline {
     decisions: Vec<Entry>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub time: Timestamp,
     #[serde(flatten)]
@@ -33,6 +38,9 @@ pub struct Entry {
     /// `scale_up`, `scale_down`, `swap`, `unserved` or `other`.
     pub kind: String,
     pub warning: bool,
+    /// The launch or disruption that it is a step of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub text: String,
     pub node: Option<String>,
     /// The rest of the nodes that a swap gives up or keeps.
@@ -47,7 +55,7 @@ impl Timeline {
         if samples.last().is_none_or(|last| last.time <= latest.time && *last != latest) {
             samples.push(latest);
         }
-        Self { stamp: scene.stamp(), samples, decisions: history.decisions.clone().into() }
+        Self { stamp: scene.stamp(), samples, decisions: history.decisions.items.clone().into() }
     }
 }
 
@@ -80,14 +88,32 @@ impl Entry {
             Decision::Unserved(_) => ("unserved", None),
             _ => ("other", None),
         };
-        let text = decision.to_string();
         Self {
             time,
             kind: kind.into(),
             warning: decision.weight() == Weight::Warning,
-            text: text[..text.floor_char_boundary(MOST_TEXT_BYTES)].into(),
+            id: decision.id().map(|it| it.to_string()),
+            text: clipped(&decision.to_string()).into(),
             node: node.map(ToString::to_string),
             other_nodes,
         }
     }
+}
+
+impl Item for Entry {
+    fn time(&self) -> Timestamp {
+        self.time
+    }
+
+    fn kind(&self) -> impl Hash + Eq {
+        (&self.kind, self.warning)
+    }
+
+    fn subject(&self) -> impl Hash + Eq {
+        self.text.split(' ').next()
+    }
+}
+
+pub(crate) fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MOST_TEXT_BYTES)]
 }

@@ -1,6 +1,7 @@
 //! The dashboard in a real browser.
 
-mod chromium;
+mod answers;
+mod looks;
 mod site;
 
 use std::{
@@ -9,12 +10,12 @@ use std::{
 };
 
 use anyhow::Result;
-use chromium::Tab;
 use serde_json::json;
 use site::Site;
 use windlass_engine::{Decision, Observer};
 use windlass_model::{Buffer, BufferSource, Object, OwnerKind, Timestamp, fixtures};
 use windlass_plan::{Cost, Notice, Swap, SwapReport, SwapStage, SwapWait};
+use windlass_testbed::Tab;
 
 const MARKUP: &str =
     r#"</script><!--<img src=x onerror="window.ran=1"><script>window.ran=1</script>&amp;#?=%'"#;
@@ -34,6 +35,7 @@ fn swap(old: &[&str], new_group: &str, stage: SwapStage) -> SwapReport {
         group: "workers".into(),
     });
     let swap = Swap {
+        disruption: 7,
         old: old.collect(),
         new: vec![(new_group.into(), 1)],
         spare: Vec::new(),
@@ -101,8 +103,7 @@ fn costs_and_swaps_are_shown_with_every_estimate_marked_and_fit_a_phone() -> Res
     site.board.decided(Timestamp::UNIX_EPOCH, &began);
     site.pass();
     tab.wait_for_text("#decisions .swap", "replacing nodes node-1 of workers")?;
-    let phone = json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false});
-    tab.call("Emulation.setDeviceMetricsOverride", phone)?;
+    tab.resize(360, 740)?;
     let fits = "[document.documentElement, cost].every((it) => it.scrollWidth <= it.clientWidth)";
     assert_eq!(tab.eval(fits)?, true);
     tab.click("#cost a[href$=node-2]")?;
@@ -196,7 +197,7 @@ fn names_and_messages_stay_text_on_the_page_and_in_a_report() -> Result<()> {
     site.pass();
     let folder = tempfile::tempdir()?;
     let report = folder.path().join("report.html");
-    fs::write(&report, windlass_explain::report(&site.board, MARKUP)?)?;
+    fs::write(&report, windlass_explain::report(&site.board, &site.cluster, MARKUP)?)?;
 
     for url in [site.url.clone(), format!("file://{}", report.display())] {
         let mut tab = Tab::open(&url)?;
@@ -207,6 +208,7 @@ fn names_and_messages_stay_text_on_the_page_and_in_a_report() -> Result<()> {
             ("#cost", "old"),
             ("#cost", "new"),
             ("#pending", "job"),
+            ("#teams", "on-node"),
             ("#scale-down", "node"),
             ("#decisions", "message"),
         ] {

@@ -6,7 +6,9 @@ use anyhow::Result;
 use tokio::{net::TcpListener, runtime::Runtime};
 use windlass_engine::{Observer, Pass};
 use windlass_explain::{Board, view::Source};
-use windlass_model::{ClusterState, Group, Pause, Pod, Timestamp, fixtures};
+use windlass_model::{
+    Change, ClusterState, Group, Kind, ObjectKey, Pause, Pod, Timestamp, fixtures,
+};
 use windlass_plan::{BufferSettings, Settings, SwapReport};
 use windlass_planner::{ExpanderChain, KnownGroup, Memory, Moment, Now, Snapshot};
 
@@ -50,6 +52,18 @@ impl Site {
             runtime,
             looking: None,
         })
+    }
+
+    pub fn remove_node(&mut self, name: &str) {
+        self.remove_pod(&format!("on-{name}"));
+        self.cluster.apply(Change::Delete(Kind::Node, ObjectKey::new(&"".into(), &name.into())));
+        self.group.instances.retain(|it| *it != fixtures::instance(name));
+        self.group.desired -= 1;
+    }
+
+    pub fn remove_pod(&mut self, name: &str) {
+        self.cluster
+            .apply(Change::Delete(Kind::Pod, ObjectKey::new(&"default".into(), &name.into())));
     }
 
     /// Plans a minute after the last pass, and then answers questions as the loop would.

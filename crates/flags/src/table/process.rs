@@ -36,6 +36,9 @@ pub(super) static CLOUD: Section = Section {
         "fetch-prices": OPTIONAL_SWITCH => engine.fetch_prices;
         /// Prices and discounts of your own, by group or instance type. Edits are taken in.
         "price-file": FILE => cloud.price_file;
+        /// The currency that all prices are in, which labels amounts and converts nothing. Unless
+        /// this is given it is USD, and on AWS in China CNY.
+        "currency": CURRENCY => cloud.currency;
     },
 };
 
@@ -90,12 +93,14 @@ pub(super) static MONITORING: Section = Section {
         /// Where the dashboard, `windlass status` and `windlass explain` are served. Whoever
         /// reaches it sees names from every namespace. An empty value turns it off.
         "ui-address": OPTIONAL_ADDRESS = "127.0.0.1:8087" => http.ui_address;
+        /// A label of pods or their Namespaces, by whose values the metrics divide the cost too.
+        "cost-label": KEYS => http.cost_labels;
         /// Serves `/snapshotz` on `--address`. Whoever reaches it sees names from every namespace.
         "debugging-snapshot-enabled": SWITCH = "false" => http.serves_snapshots;
         /// The health check fails when the loop has not run for this long.
-        "max-inactivity": DURATION = "10m" => http.max_inactivity;
+        "max-inactivity": TIMEOUT = "10m" => http.max_inactivity;
         /// The health check fails when the loop has not had a good pass for this long.
-        "max-failing-time": DURATION = "15m" => http.max_failing_time;
+        "max-failing-time": TIMEOUT = "15m" => http.max_failing_time;
         /// Stands in for both of those until the first good pass, and is never shorter than either.
         "max-startup-time": DURATION = "20m" => http.max_startup_time;
         /// Adds metrics for each node group.
@@ -126,7 +131,7 @@ pub(super) static GENERAL: Section = Section {
     title: "General",
     inert: None,
     flags: rows! {
-        /// Prints the commands and flags, then exits. Also written `-h`.
+        /// Prints the commands and flags, then exits. `-h` prints only the commands.
         "help": SWITCH => help;
         /// Prints the version, then exits.
         "version": SWITCH => version;

@@ -278,9 +278,9 @@ pub(super) static HEALTH: Section = Section {
     inert: None,
     flags: rows! {
         /// A scale-up has failed if its nodes have not joined after this long.
-        "max-node-provision-time": DURATION = "15m" => engine.planner.health.max_provision_time;
+        "max-node-provision-time": TIMEOUT = "15m" => engine.planner.health.max_provision_time;
         /// A new node that is not ready counts as starting until this age.
-        "max-node-startup-time": DURATION = "15m" => engine.planner.health.max_startup_time;
+        "max-node-startup-time": TIMEOUT = "15m" => engine.planner.health.max_startup_time;
         /// A node with this taint is still starting, and new nodes are expected to lose it.
         "startup-taint": KEYS => engine.planner.nodes.startup_taints;
         /// The same for every taint whose key begins so.

@@ -81,6 +81,7 @@ impl Convert for wire::Pdb {
             selector: if understood { selector } else { Some(Selector::default()) },
             disruptions_allowed: allowed,
             lets_unready_go: understood && (always == Some(true) || is_met),
+            wants_every_pod: (1..=self.status.desired_healthy).contains(&self.status.expected_pods),
         }))
     }
 }

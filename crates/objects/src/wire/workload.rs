@@ -46,6 +46,7 @@ documents! {
         pub disruptions_allowed: u32,
         pub current_healthy: u32,
         pub desired_healthy: u32,
+        pub expected_pods: u32,
     }
 
     pub struct ResourceQuota {

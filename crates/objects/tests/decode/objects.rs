@@ -109,6 +109,9 @@ fn a_namespace_carries_its_name_as_a_label_and_the_pause() {
     let namespace = unwrap!(Namespace, understood(Kind::Namespace, manifest));
     assert_eq!(namespace.labels, labels("kubernetes.io/metadata.name=it"));
     assert_eq!(namespace.pause, Pause::All);
+    for value in ["scale-down", "true", "false", "none", ""] {
+        assert_eq!(Pause::from_annotation(Some(value)), Pause::ScaleDown, "{value:?}");
+    }
 }
 
 #[test]

@@ -5,10 +5,15 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use windlass_model::{GoDuration, GroupId, PodKey, Sym};
 
-use crate::{Cause, Cost, DisruptionReason, Failure, UnremovableReason, Wait, counted};
+use crate::{
+    Cause, Cost, DisruptionId, DisruptionReason, Failure, UnremovableReason, Wait, counted,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Swap {
+    /// Zero until it begins.
+    #[serde(skip)]
+    pub disruption: DisruptionId,
     /// The nodes that are given up, with their groups. Never empty.
     pub old: Vec<OldNode>,
     /// How many nodes are launched in each group.

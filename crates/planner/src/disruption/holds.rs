@@ -14,7 +14,7 @@ pub fn holds(
     cluster: &ClusterState,
     settings: &Settings,
     wall: Timestamp,
-    NodeReport { node, group, verdict }: &NodeReport,
+    NodeReport { node, group, verdict, .. }: &NodeReport,
     groups: &[GroupReport],
 ) -> Vec<UnremovableReason> {
     use UnremovableReason::*;

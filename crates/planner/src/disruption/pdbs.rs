@@ -24,7 +24,7 @@ impl<'a> Pdbs<'a> {
         Self { by_clue }
     }
 
-    pub(super) fn covering<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = &'p Pdb> {
+    pub fn covering<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = &'p Pdb> {
         let labels = pod.labels.iter().map(|(key, value)| Some((key, value)));
         let clues = [None].into_iter().chain(labels).filter(|_| !self.by_clue.is_empty());
         let found = clues.filter_map(|label| self.by_clue.get(&(&pod.key.namespace, label)));

@@ -184,8 +184,8 @@ pub(super) fn next_drains(
             )
         };
         match next {
-            Ok(next) => {
-                next.iter().for_each(|it| under_way.begin_drain(it, pass.timers.now));
+            Ok(mut next) => {
+                next.iter_mut().for_each(|it| under_way.begin_drain(it, pass.timers.now));
                 removals.extend(next);
             }
             Err((node, keep)) => {
@@ -314,7 +314,7 @@ fn drains(pass: &Pass, it: &Disruption, unit: &[(&Candidate, DisruptionReason)])
     let forced = renewal.is_overdue.then_some(Force::Deadline);
     let ending = if replacement.swap.drains_first() { Ending::Replace } else { Ending::Shrink };
     let removal = |old| budgets::removal_for(pass, old, &renewal.cause, forced, ending);
-    unit.iter().map(|(old, _)| Removal { in_swap: true, ..removal(old) }).collect()
+    unit.iter().map(|(old, _)| removal(old)).collect()
 }
 
 /// Whether a DaemonSet that is ready on the old node is still starting on a new one. Evicted pods

@@ -1,11 +1,12 @@
 //! The disruptions that have begun, and the record of recent ones that budgets count.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use windlass_model::{ClusterState, GroupId, Sym, names};
 use windlass_plan::{
-    Cause, DisruptionReason, OldNode, Removal, RemovalEnd, Renewal, SwapEnd, UnremovableReason,
+    Cause, DisruptionId, DisruptionReason, LaunchId, OldNode, Removal, RemovalEnd, Renewal, Swap,
+    SwapEnd, UnremovableReason,
 };
 
 use super::replacement::Replacement;
@@ -18,7 +19,7 @@ pub(super) const HOUR: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Disruptions {
-    last_id: u64,
+    last_id: DisruptionId,
     pub(super) list: Vec<Disruption>,
     /// When each removal of the last hour ended.
     pub(super) removed: VecDeque<Moment>,
@@ -32,7 +33,7 @@ pub(crate) struct Disruptions {
 /// Some nodes on their way out, from the decision until the last instance is terminated.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Disruption {
-    id: u64,
+    id: DisruptionId,
     pub reason: DisruptionReason,
     pub began: Moment,
     /// Those that have not gone yet, in the order of their drains.
@@ -141,7 +142,7 @@ impl Disruptions {
         (self.drains().count() + self.removed.len()) as u32
     }
 
-    pub(super) fn begin_removal(&mut self, removals: &[Removal], now: Now) {
+    pub(super) fn begin_removal(&mut self, removals: &mut [Removal], now: Now) {
         let old = |it: &Removal| {
             let (name, uid, group) = (it.node.name.clone(), it.node.uid.clone(), it.group.clone());
             (OldNode { name, uid, group }, it.reason)
@@ -151,15 +152,23 @@ impl Disruptions {
         if removals[0].cause == Some(Cause::Dead) {
             self.repairs.push((removals[0].group.clone(), now.moment));
         }
-        removals.iter().for_each(|it| self.begin_drain(it, now));
+        removals.iter_mut().for_each(|it| self.begin_drain(it, now));
     }
 
-    pub(super) fn begin_swap(&mut self, replacement: Replacement, now: Now) {
-        let (swap, reason) = (replacement.swap.clone(), replacement.swap.reason());
+    /// Gives the swap with its id.
+    pub(super) fn begin_swap(
+        &mut self,
+        swap: &Swap,
+        launches: Vec<LaunchId>,
+        now: Now,
+    ) -> Arc<Swap> {
+        let swap = Arc::new(Swap { disruption: self.last_id + 1, ..swap.clone() });
+        let (replacement, reason) = (Replacement::new(swap.clone(), launches), swap.reason());
         self.begin(reason, swap.old.iter().map(|it| (it.clone(), reason)), Some(replacement), now);
         if reason == DisruptionReason::Unhealthy {
             self.repairs.push((swap.old[0].group.clone(), now.moment));
         }
+        swap
     }
 
     fn begin(
@@ -184,10 +193,15 @@ impl Disruptions {
         })
     }
 
-    pub(super) fn begin_drain(&mut self, removal: &Removal, now: Now) {
-        let mut targets = self.list.iter_mut().flat_map(|it| &mut it.nodes);
-        if let Some(target) = targets.find(|it| it.node.name == removal.node.name) {
-            (target.phase, target.removal) = (DrainPhase::Draining, Some(removal.clone()));
+    /// Tells the removal what it is part of.
+    pub(super) fn begin_drain(&mut self, removal: &mut Removal, now: Now) {
+        for Disruption { id, nodes, replacement, .. } in &mut self.list {
+            if let Some(target) = nodes.iter_mut().find(|it| it.node.name == removal.node.name) {
+                removal.disruption = *id;
+                removal.swap = replacement.as_ref().map(|it| it.swap.clone());
+                (target.phase, target.removal) = (DrainPhase::Draining, Some(removal.clone()));
+                break;
+            }
         }
         self.cool_down(&removal.group, |it| it.deleted = Some(now.moment));
     }
@@ -231,6 +245,9 @@ impl Disruptions {
         // Each may have ended its instance, so a crash loop must not get to repeat it for free.
         self.removed.extend(self.list.extract_if(.., |it| it.is_involuntary).map(|_| now.moment));
         for disruption in &mut self.list {
+            if let Some(replacement) = &mut disruption.replacement {
+                Arc::make_mut(&mut replacement.swap).disruption = disruption.id;
+            }
             let mut abandoned = Vec::new();
             for target in disruption.nodes.iter_mut().filter(|it| it.phase != DrainPhase::Waiting) {
                 let node =

@@ -211,6 +211,7 @@ pub fn pdb(name: &str, labels: &str, disruptions_allowed: u32) -> Object {
         selector,
         disruptions_allowed,
         lets_unready_go: false,
+        wants_every_pod: false,
     })
 }
 

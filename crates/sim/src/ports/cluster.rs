@@ -194,7 +194,7 @@ impl Cluster for Connection {
 
     fn record(&self, Event { target, reason, message, .. }: Event) -> bool {
         let object = match target {
-            EventTarget::Pod(pod) => format!("pod/{}", pod.key),
+            EventTarget::Pod(pod) | EventTarget::EvictedPod(pod) => format!("pod/{}", pod.key),
             EventTarget::Node { name, .. } => format!("node/{name}"),
             EventTarget::StatusConfigMap => "status".into(),
             EventTarget::PriorityConfigMap => "priorities".into(),

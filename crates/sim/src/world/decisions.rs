@@ -48,7 +48,7 @@ impl World {
         for action in &plan.actions {
             if let Action::RemoveNode(removal) = action {
                 let name = &removal.node.name;
-                self.record(if removal.in_swap { Fact::Replacing } else { Fact::Removing }(
+                self.record(if removal.swap.is_some() { Fact::Replacing } else { Fact::Removing }(
                     name.clone(),
                 ));
                 if let Some(cause) = &removal.cause {

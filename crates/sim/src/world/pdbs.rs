@@ -85,6 +85,7 @@ impl World {
             selector: spec.selector.clone(),
             disruptions_allowed: healthy.saturating_sub(demanded) as u32,
             lets_unready_go: spec.always_allow_unready || (1..=healthy).contains(&demanded),
+            wants_every_pod: (1..=demanded).contains(&expected),
         }
     }
 

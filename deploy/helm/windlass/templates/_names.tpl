@@ -24,6 +24,11 @@ app.kubernetes.io/name: {{ include "windlass.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* What selects the pods. An upgrade in place has to keep the old Deployment's selector. */}}
+{{- define "windlass.podSelector" -}}
+{{ .Values.deployment.selector | default (include "windlass.selector" . | fromYaml) | toYaml }}
+{{- end }}
+
 {{/* Takes root, and optionally name, namespace, labels and annotations. The namespace "-" is none. */}}
 {{- define "windlass.metadata" -}}
 {{- $root := .root -}}

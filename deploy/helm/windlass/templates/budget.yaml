@@ -10,5 +10,5 @@ spec:
   maxUnavailable: {{ .maxUnavailable }}
   {{- end }}
   selector:
-    matchLabels: {{- .selector | default (include "windlass.selector" $ | fromYaml) | toYaml | nindent 6 }}
+    matchLabels: {{- .selector | default (include "windlass.podSelector" $ | fromYaml) | toYaml | nindent 6 }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{- include "windlass.refill" . }}
 {{- $own := include "windlass.selector" . | fromYaml }}
-{{- $selector := .Values.deployment.selector | default $own }}
+{{- $selector := include "windlass.podSelector" . | fromYaml }}
 {{- $labels := merge (deepCopy $selector) $own .Values.podLabels .Values.additionalLabels }}
 {{- if .Values.azureUseWorkloadIdentityExtension }}
   {{- $_ := set $labels "azure.workload.identity/use" "true" }}

@@ -1,7 +1,7 @@
 {{- include "windlass.refill" . }}
 {{- $monitors := list
-  (dict "kind" "PodMonitor" "values" .Values.podMonitor "field" "podMetricsEndpoints" "port" "http")
-  (dict "kind" "ServiceMonitor" "values" .Values.serviceMonitor "field" "endpoints" "port" .Values.service.portName) }}
+  (dict "kind" "PodMonitor" "selector" "windlass.podSelector" "values" .Values.podMonitor "field" "podMetricsEndpoints" "port" "http")
+  (dict "kind" "ServiceMonitor" "selector" "windlass.selector" "values" .Values.serviceMonitor "field" "endpoints" "port" .Values.service.portName) }}
 {{- range $monitors }}
 {{- if .values.enabled }}
 {{- $scrape := tpl (include "windlass.given" (pick .values "interval" "path" "relabelings" "metricRelabelings")) $ }}
@@ -13,7 +13,7 @@ spec:
   namespaceSelector:
     matchNames: [{{ quote $.Release.Namespace }}]
   selector:
-    matchLabels: {{- include "windlass.selector" $ | nindent 6 }}
+    matchLabels: {{- include .selector $ | nindent 6 }}
   {{ .field }}:
     {{- range $.Values.router.enabled | ternary (list .port "router") (list .port) }}
     - port: {{ quote . }}

@@ -6,7 +6,7 @@ kind: Service
 {{ include "windlass.metadata" (dict "root" . "labels" $service.labels "annotations" $service.annotations) }}
 spec:
   {{- include "windlass.given" (pick $service "type" "clusterIP" "externalIPs" "loadBalancerIP" "loadBalancerSourceRanges") | nindent 2 }}
-  selector: {{- $service.selector | default (include "windlass.selector" . | fromYaml) | toYaml | nindent 4 }}
+  selector: {{- $service.selector | default (include "windlass.podSelector" . | fromYaml) | toYaml | nindent 4 }}
   ports:
     - {name: {{ quote $service.portName }}, port: {{ $service.servicePort }}, targetPort: http}
     {{- if .Values.router.enabled }}

@@ -9,6 +9,7 @@ mod render;
 mod running;
 mod swap;
 mod terraform;
+mod upgrade;
 
 use std::fs;
 use std::path::{Path, PathBuf};

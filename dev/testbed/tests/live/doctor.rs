@@ -64,8 +64,16 @@ fn a_healthy_set_up_passes_unchanged_and_a_missing_verb_or_a_rival_does_not() ->
     let spec = json!({"holderIdentity": "rival", "leaseDurationSeconds": 3600, "renewTime": now});
     let lease = json!({"metadata": {"name": "cluster-autoscaler"}, "spec": spec});
     bed.client().post("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", &lease)?;
+    bed.cloud.heal();
+    let web = windlass_testbed::Workload::new("web", 1, "100m");
+    bed.deploy(&web)?;
+    bed.client().create(&web.budget(json!({"maxUnavailable": 0})))?;
+    windlass_testbed::wait_until("the budget to be named", || {
+        let printed = doctor(&bed, &[], 0)?;
+        assert!(printed.contains("another autoscaler, rival, holds the Lease"));
+        Ok(printed.contains("default/web: it asks for every one of its pods"))
+    })?;
     let printed = doctor(&bed, &["--status-config-map-name=other"], 1)?;
-    assert!(printed.contains("another autoscaler, rival, holds the Lease"));
     assert!(printed.contains("update configmaps/other: denied"));
     doctor(&bed, &["--dry-run"], 0).map(drop)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use windlass_testbed::{Provider, Testbed, Workload};
+use windlass_testbed::{Testbed, Workload};
 
 use crate::pool;
 

@@ -441,6 +441,7 @@ impl<'a, 'w> Search<'a, 'w> {
             group: pass.inventory.groups[it.group].group.id.clone(),
         };
         Some(Swap {
+            disruption: 0,
             old: trial.old.iter().map(old).collect(),
             new: counts.into_iter().collect(),
             spare: spares.iter().map(|it| it.facts.node.name.clone()).collect(),

@@ -87,6 +87,7 @@ impl<'a> Trials<'a> {
             pass.prices[group].map_or_else(Cost::default, |it| Cost::of(it, count))
         };
         let swap = Swap {
+            disruption: 0,
             old: vec![old_node],
             new: Vec::new(),
             spare: Vec::new(),

@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use windlass_testbed::{program, wait_until};
+
+use crate::{program, wait_until};
 
 const FLAGS: &[&str] = &[
     "--headless",
@@ -129,6 +130,19 @@ impl Tab {
 
     pub fn click(&mut self, selector: &str) -> Result<()> {
         self.eval(&format!("document.querySelector({}).click()", json!(selector))).map(drop)
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size).map(drop)
+    }
+
+    /// Types a name into the search box, and presses Enter.
+    pub fn search(&mut self, name: &str) -> Result<()> {
+        self.press("Escape /")?;
+        self.call("Input.insertText", json!({"text": name}))?;
+        self.press("Enter")
     }
 
     /// Presses each of the keys, which are named as in a `KeyboardEvent`.
