@@ -79,7 +79,7 @@ impl Keeper {
             }
         };
         if let Some(Err(why)) = stored.map(|it| self.board.import_history(&it)) {
-            warn!("set the stored history aside, and began a new one: {why}");
+            warn!("cannot read the stored history, and will replace it: {why}");
         }
         self.loaded.get_or_init(|| ());
     }

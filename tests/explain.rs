@@ -227,10 +227,10 @@ fn the_status_has_each_groups_cost_and_that_of_blocked_nodes_with_estimates_mark
     let priced = CLUSTER.replace("name: workers,", "name: workers, price: 0.1,");
     let cost = json(offline(&priced, "status --output json"))["cost"].take();
     let (one, two) = (
-        json!({"per_hour": 0.1, "estimated": false}),
-        json!({"per_hour": 0.2, "estimated": false}),
+        json!({"per_hour": 0.1, "estimated": false, "currency": "USD"}),
+        json!({"per_hour": 0.2, "estimated": false, "currency": "USD"}),
     );
-    let price = json!({"per_hour": 0.1, "estimated": false, "source": "tag"});
+    let price = json!({"per_hour": 0.1, "estimated": false, "currency": "USD", "source": "tag"});
     assert_eq!((&cost["total"], &cost["blocked"]), (&two, &one), "empty groups add no estimate");
     assert_eq!(
         cost["groups"][0],
@@ -309,7 +309,8 @@ fn a_cooldown_that_outlasts_the_timer_sets_the_earliest_removal() {
 fn a_running_pod_is_told_from_one_that_does_not_exist() {
     let bare = json(offline(CLUSTER, "explain pod bare --output json"));
     assert_eq!((&bare["node"], &bare["reason"]["code"]), (&json!("workers-1"), &json!("bound")));
-    assert_complains(offline(CLUSTER, "explain pod big"), 1, "there is no pod default/big");
+    assert_eq!(json(offline(CLUSTER, "explain pod big --output json"))["pod"], "shop/big");
+    assert_complains(offline(CLUSTER, "explain pod default/big"), 1, "there is no pod default/big");
     assert_complains(offline(CLUSTER, "explain node big"), 1, "no node big");
 }
 
@@ -367,7 +368,7 @@ fn a_running_loop_tells_since_when_a_node_is_coming_and_why_a_group_is_backed_of
     let job = running.wait_for("explain pod job", |pod| !pod["scale_up"].is_null());
     assert_eq!(
         job["scale_up"],
-        json!({"group": "batch", "from": 0, "to": 1, "at": job["scale_up"]["at"]})
+        json!({"id": "launch-1", "group": "batch", "from": 0, "to": 1, "at": job["scale_up"]["at"]})
     );
     assert!(job["scale_up"]["at"].as_str().unwrap().starts_with("2026-01-01T00:00:0"), "{job}");
 
@@ -421,7 +422,7 @@ fn a_report_is_one_file_that_a_seed_repeats_and_leaves_the_run_as_it_was() {
 const TEAMS: &str = "\
 version: 1
 groups:
-  - {name: workers, size: 3, min: 2, max: 3, allocatable: {cpu: 4, memory: 16Gi}, options: {pricePerHour: 1}}
+  - {name: workers, size: 3, min: 2, max: 3, allocatable: {cpu: 4, memory: 16Gi}, price: 1}
 objects:
   - {kind: Namespace, metadata: {name: data, labels: {team: '007'}}}
   - kind: Pod
@@ -474,7 +475,7 @@ fn the_history_tells_of_a_reclaim_a_wait_and_a_swap_long_after_their_pods_have_g
     let running = Running::start(windlass("simulate --speed 3000").arg(scenario));
     running.wait_for("cost", |it| it["saved"]["swaps"] == 3);
     let first = |filter: &str| {
-        json(running.ask(&format!("history --output json {filter}")))["records"][0].take()
+        json(running.ask(&format!("history --output json {filter}")))["records"][0].clone()
     };
     let explain = |kind: &str, record: &Value| {
         printed(running.ask(&format!("explain {kind} {}", record[kind].as_str().unwrap())))

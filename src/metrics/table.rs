@@ -144,7 +144,7 @@ metrics! {
 }
 
 metrics! {
-    /// The same money, [by team](explain.md#cost-by-team).
+    /// The same money, [by team](team-costs.md).
     TeamGauges: GaugeVec = fractional_gauge {
         /// Always 1, labelled with the currency of every amount.
         currency: "windlass_currency_info" ["currency"];

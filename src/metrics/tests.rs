@@ -345,7 +345,8 @@ fn a_failed_launch_is_counted_under_its_code_and_its_gpu() {
     let actions = vec![Action::Grow(growth(Some(gpu)))];
     pass(&mut metrics, 1, &Plan { actions, ..of_groups(&[group("a")]) });
     let (group, cause) = ("a".into(), Failure::Launch(out_of_capacity()));
-    let failed = Notice::ScaleUpFailed { group, nodes: 2, cause, backoff: Duration::ZERO };
+    let failed =
+        Notice::ScaleUpFailed { launch: 1, group, nodes: 2, cause, backoff: Duration::ZERO };
     metrics.decided(at(2), &Decision::Noticed(failed));
     assert_shows(
         &metrics,

@@ -130,6 +130,9 @@ impl Decision {
             Self::Removing(removal) | Self::RemovalEnded { removal, .. } => {
                 Id::Disruption(removal.disruption)
             }
+            Self::Noticed(
+                Notice::ScaleUpFailed { launch, .. } | Notice::ZonesFailed { launch, .. },
+            ) => Id::Launch(*launch),
             Self::Evicted { removal, .. } => Id::Disruption(removal.disruption),
             Self::Noticed(Notice::SwapBegan(swap) | Notice::SwapEnded { swap, .. }) => {
                 Id::Disruption(swap.disruption)
@@ -356,14 +359,14 @@ fn write_notice(f: &mut fmt::Formatter<'_>, notice: &Notice) -> fmt::Result {
                 counted(*as_planned, "pod")
             )
         }
-        Notice::ScaleUpFailed { group, nodes, cause, backoff } => write!(
+        Notice::ScaleUpFailed { group, nodes, cause, backoff, .. } => write!(
             f,
             "gave up on {} of {group} and backed it off for {}: {cause}{}",
             counted(*nodes, "node"),
             GoDuration(*backoff),
             Fix(cause.fix())
         ),
-        Notice::ZonesFailed { group, zones, nodes, cause, pause } => write!(
+        Notice::ZonesFailed { group, zones, nodes, cause, pause, .. } => write!(
             f,
             "gave up on {} of {group} in {}, and uses its other zones for {}: {cause}",
             counted(*nodes, "node"),

@@ -4,7 +4,7 @@ import { swapLines } from "./cost.js";
 import { byId, h, show } from "./dom.js";
 import { amounts, clock, perHour, span, when } from "./format.js";
 import { andMore, badge, entryList, lifecycleLines, link, reasonLines } from "./parts.js";
-import { messageOf, readNode, readPod, saved } from "./source.js";
+import { messageOf, readNode, readPod, saved, Unknown } from "./source.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Kind } from "./parts.js" */
@@ -24,6 +24,9 @@ const STANDINGS = {
 
 const sheet = /** @type {HTMLDialogElement} */ (byId("sheet"));
 
+/** The address whose explanation the sheet has. */
+let explained = "";
+
 export function listenToSheet() {
   window.addEventListener("hashchange", showExplanation);
   sheet.addEventListener("cancel", closeSheet);
@@ -40,7 +43,8 @@ export async function showExplanation() {
   const [kind, name] = [...new URLSearchParams(hash.slice(1))][0] ?? [];
   if ((kind !== "pod" && kind !== "node") || !name) return sheet.close();
   const body = await explain(kind, name);
-  if (hash !== location.hash) return;
+  if (hash !== location.hash || !body) return;
+  explained = hash;
   show(byId("explanation"), [
     h("p", { class: "note" }, kind === "pod" ? "Pod" : "Node"),
     h("h2", { id: "subject" }, name),
@@ -62,14 +66,19 @@ function closeSheet() {
  */
 async function explain(kind, name) {
   try {
-    return kind === "pod" ? podBody(await readPod(name)) : nodeBody(await readNode(name));
+    return kind === "pod" ? podBody(name, await readPod(name)) : nodeBody(await readNode(name));
   } catch (error) {
+    // A loop that is busy for a moment takes no answer away.
+    if (!(error instanceof Unknown) && sheet.open && explained === location.hash) return null;
     return [verdict("other", "Not known", { code: "", text: messageOf(error), fix: null })];
   }
 }
 
-/** @param {PodExplanation} pod */
-function podBody({ time, workload, requests, node, pending_since, served, reason, ...pod }) {
+/**
+ * @param {string} asked
+ * @param {PodExplanation} pod
+ */
+function podBody(asked, { time, workload, requests, node, pending_since, served, reason, ...pod }) {
   const resize = pod.scale_up;
   const waiting = served ? "Pending" : "Gets no node";
   const groups = pod.groups.map((it) =>
@@ -84,7 +93,7 @@ function podBody({ time, workload, requests, node, pending_since, served, reason
       ? verdict("gone", reason.code === "evicted" ? "Evicted" : "Gone", reason)
       : verdict(served ? "served" : "unserved", node ? "Has a node" : waiting, reason),
     factList({
-      Pod: link("pod", pod.pod),
+      Pod: pod.pod !== asked && link("pod", pod.pod),
       Node: node && link("node", node),
       "Pending since": dated(pending_since, time),
       "Scale-up":

@@ -104,3 +104,16 @@ export function when(time, now) {
 export function sentence(text) {
   return /^[a-z]+ /.test(text) ? text.charAt(0).toUpperCase() + text.slice(1) : text;
 }
+
+/**
+ * Rounds amounts to so many digits in such a way that they still add up to their rounded sum.
+ * @param {number[]} amounts
+ * @param {number} digits
+ */
+export function roundTogether(amounts, digits) {
+  const exact = amounts.map((it) => it * 10 ** digits);
+  const lost = Math.round(exact.reduce((all, it) => all + (it % 1), 0));
+  const order = [...exact.entries()].sort(([, a], [, b]) => (b % 1) - (a % 1));
+  const raised = new Set(order.slice(0, lost).map(([index]) => index));
+  return exact.map((it, index) => (Math.floor(it) + Number(raised.has(index))) / 10 ** digits);
+}

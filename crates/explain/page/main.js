@@ -84,6 +84,7 @@ function listenToFind() {
     const text = find.value.trim();
     if (event.key !== "Enter" || !text) return;
     event.preventDefault();
+    find.select();
     location.hash = await addressFor(text);
   });
 }

@@ -6,6 +6,9 @@ import { byId } from "./dom.js";
 
 const PATIENCE_MS = 10_000;
 
+/** There is nothing of that name. Other errors may pass. */
+export class Unknown extends Error {}
+
 /** @type {Saved | null} */
 export const saved = JSON.parse(byId("saved").textContent || "null");
 
@@ -83,7 +86,7 @@ export function messageOf(error) {
 
 /** @returns {never} */
 function notSaved() {
-  throw new Error("this report has nothing of that name");
+  throw new Unknown("this report has nothing of that name");
 }
 
 /** @param {string} path */
@@ -92,5 +95,6 @@ async function get(path) {
   const response = await fetch(`api/v1/${path}`, { signal }).catch(() => null);
   const body = await response?.json().catch(() => null);
   if (response?.ok && body) return body;
-  throw new Error(body?.error ?? "windlass does not answer; this page keeps trying");
+  const message = body?.error ?? "windlass does not answer; this page keeps trying";
+  throw response?.status === 404 ? new Unknown(message) : new Error(message);
 }

@@ -1,12 +1,12 @@
 // The cost by namespace, workload or label, the workloads that hold nodes, and what has been saved.
 
 import { byId, h, show } from "./dom.js";
-import { counted, dayAndClock, money, number, perHour } from "./format.js";
+import { counted, dayAndClock, money, number, perHour, roundTogether } from "./format.js";
 import { andMore, badge, link, reasonLines, section } from "./parts.js";
 import { readCosts, saved } from "./source.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Cost, Holder, TeamCosts } from "./types.js" */
+/** @import { Holder, TeamCosts } from "./types.js" */
 
 const MOST_TEAMS = 10;
 const MOST_HOLDERS = 5;
@@ -23,23 +23,35 @@ export async function showTeams() {
   if (by !== (division.value || "namespace")) return;
   const { total, idle, parts, holders } = costs;
   showChoices(by, costs.labels);
-  const teams = parts.map(({ name, pods, cost }) => ({
+  const named = parts.map(({ name, pods, cost }) => ({
     name: by === "workload" && name ? link("pod", name) : (name ?? "No such label"),
     key: `of ${name}`,
     note: counted(pods, "pod"),
     cost,
   }));
-  /** @param {{name: Child, key: string, note: string, cost: Cost}} it */
-  const row = (it) => shareRow(it, total);
+  const all = [...named, { name: "Idle", key: "idle", note: "requested by no pod", cost: idle }];
+  const exact = all.map((it) => it.cost.per_hour);
+  const rounded = roundTogether(exact, 3);
+  const percents = roundTogether(
+    exact.map((it) => (100 * it) / (total.per_hour || 1)),
+    0,
+  );
+  /** @param {number} amount */
+  const hourly = (amount) => `${money(amount, total.currency, 3)}/h`;
+  const rows = all.map((it, index) =>
+    shareRow(it, hourly(rounded[index] ?? 0), percents[index] ?? 0),
+  );
+  const whole = hourly(rounded.reduce((a, b) => a + b)) + (total.estimated ? " (estimate)" : "");
+  const teams = rows.slice(0, -1);
   show(byId("teams"), [
-    h("ul", { class: "item shares" }, teams.slice(0, MOST_TEAMS).map(row), [
-      ...andMore("teams", teams.slice(MOST_TEAMS), row),
-      row({ name: "Idle", key: "idle", note: "requested by no pod", cost: idle }),
+    h("ul", { class: "item shares" }, teams.slice(0, MOST_TEAMS), [
+      ...andMore("teams", teams.slice(MOST_TEAMS), (it) => it),
+      rows.at(-1),
       h(
         "li",
         { class: "line", "data-key": "total" },
         h("b", {}, "Total"),
-        h("b", { class: "end" }, perHour(total)),
+        h("b", { class: "end" }, whole),
       ),
     ]),
     holders.length > 0 &&
@@ -78,12 +90,11 @@ function showChoices(by, labels) {
 }
 
 /**
- * @param {{name: Child, key: string, note: string, cost: Cost}} part
- * @param {Cost} total
+ * @param {{name: Child, key: string, note: string}} part
+ * @param {string} amount
+ * @param {number} percent
  */
-function shareRow({ name, key, note, cost }, total) {
-  const percent = (100 * cost.per_hour) / (total.per_hour || 1);
-  const amount = `${money(cost.per_hour, cost.currency)}/h · ${Math.round(percent)}%`;
+function shareRow({ name, key, note }, amount, percent) {
   return h(
     "li",
     { class: key === "idle" ? "other" : "needed", "data-key": key },
@@ -92,9 +103,9 @@ function shareRow({ name, key, note, cost }, total) {
       { class: "line wrap" },
       h("span", { class: "name" }, name),
       h("span", { class: "note" }, note),
-      h("span", { class: "end" }, amount),
+      h("span", { class: "end" }, `${amount} · ${percent}%`),
     ),
-    h("div", { class: "meter", style: `--fill: ${percent.toFixed(1)}%` }),
+    h("div", { class: "meter", style: `--fill: ${percent}%` }),
   );
 }
 
@@ -117,9 +128,10 @@ function holderRow({ namespace, workload, nodes, cost, reason }) {
 
 /** @param {TeamCosts["saved"]} saved */
 function savedItem({ since, amount, by_scale_down, by_swaps, currency, estimated, ...counts }) {
+  const [removals = 0, swaps = 0] = roundTogether([by_scale_down, by_swaps], 2);
   const ways = [
-    `${money(by_scale_down, currency, 2)} by removing ${counted(counts.removed_nodes, "node")}`,
-    `${money(by_swaps, currency, 2)} by ${counted(counts.swaps, "swap")}`,
+    `${money(removals, currency, 2)} by removing ${counted(counts.removed_nodes, "node")}`,
+    `${money(swaps, currency, 2)} by ${counted(counts.swaps, "swap")}`,
   ];
   return h(
     "div",

@@ -16,8 +16,8 @@ use crate::{
     history::{History, Stored},
     server::Relay,
     view::{
-        CostKey, Filter, HistoryList, NodeExplanation, Past, PodExplanation, Saved, Scene, Source,
-        Status, TeamCosts, View,
+        CostKey, Filter, HistoryList, NodeExplanation, Past, PodExplanation, Reach, Saved, Scene,
+        Source, Status, TeamCosts, View,
     },
 };
 
@@ -42,19 +42,16 @@ pub enum Unanswered {
     /// With the latest warning, if there is one.
     #[error("the controller has not finished its first pass{}", .0.as_ref().map_or(String::new(), |it| format!(": {it}")))]
     Starting(Option<String>),
-    /// With how far back the history reaches.
-    #[error("there is no pod {} and no workload of that name, nor is one in the history of waits and evictions{}", .0, reach(.1))]
-    NoSuchPod(String, Option<Timestamp>),
-    #[error("there was no node {} at the latest pass, nor is one in the history{}", .0, reach(.1))]
-    NoSuchNode(String, Option<Timestamp>),
+    #[error(
+        "there is no pod {0} and no workload of that name, nor is one in the history of waits and evictions{1}"
+    )]
+    NoSuchPod(String, Reach),
+    #[error("there was no node {0} at the latest pass, nor is one in the history{1}")]
+    NoSuchNode(String, Reach),
     #[error("the loop is too busy to tell about {0}: try again")]
     Busy(String),
     #[error("{0}")]
     Invalid(String),
-}
-
-fn reach(since: &Option<Timestamp>) -> String {
-    since.map_or(String::new(), |it| format!(", which reaches back to {it}"))
 }
 
 type Reply = Result<View, Unanswered>;

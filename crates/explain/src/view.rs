@@ -40,6 +40,7 @@ pub use load::{Load, Usage};
 pub(crate) use map::NodeMap;
 pub use node::{HostedPod, NodeExplanation, NodeState, ResourceUse};
 pub(crate) use past::Past;
+pub use past::Reach;
 pub use pending::PendingWorkload;
 pub(crate) use pod::pending_since;
 pub use pod::{GroupReason, Matches, PodExplanation};

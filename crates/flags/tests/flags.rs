@@ -224,6 +224,7 @@ fn bad_values_name_the_flag_and_the_fix() {
         ("--max-node-startup-time=10ms", "write 1s or more"),
         ("--max-inactivity=0s", "write 1s or more"),
         ("--max-failing-time=0", "write 1s or more"),
+        ("--max-scale-down-parallelism=0", "from 1 to"),
         ("--currency=€", "three letters"),
         ("--scale-down-unneeded-time=-1m", "cannot be negative"),
         ("--max-inactivity=9999999h", "292 years"),

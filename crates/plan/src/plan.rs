@@ -60,6 +60,7 @@ pub enum Notice {
     },
     /// Launches failed in these zones, and the group goes on in its others.
     ZonesFailed {
+        launch: LaunchId,
         group: GroupId,
         zones: Vec<Sym>,
         nodes: u32,
@@ -68,6 +69,8 @@ pub enum Notice {
     },
     /// Requested nodes will not come, and the group is backed off.
     ScaleUpFailed {
+        /// The oldest of ours that is under way. Zero if the request was somebody else's.
+        launch: LaunchId,
         group: GroupId,
         nodes: u32,
         cause: Failure,

@@ -74,6 +74,7 @@ pub(crate) struct GroupLaunches {
 
 #[derive(Debug)]
 struct FailedWrite {
+    launch: LaunchId,
     nodes: u32,
     cause: Failure,
     /// The zones that it is confined to, if it is.
@@ -147,7 +148,7 @@ impl Launches {
             group.last_desired = group.last_desired.map(|desired| desired.min(unmet.start));
         }
         if let Some(cause) = failure {
-            group.failed_write = Some(FailedWrite { nodes, cause, zones });
+            group.failed_write = Some(FailedWrite { launch: id, nodes, cause, zones });
         }
     }
 

@@ -140,7 +140,8 @@ impl Tab {
 
     /// Types a name into the search box, and presses Enter.
     pub fn search(&mut self, name: &str) -> Result<()> {
-        self.press("Escape /")?;
+        self.press("Escape")?;
+        self.eval("document.querySelector('#find').select()")?;
         self.call("Input.insertText", json!({"text": name}))?;
         self.press("Enter")
     }

@@ -78,17 +78,18 @@ impl<T: Item> Log<T> {
         }
     }
 
-    /// The first of each subject, then the second of each, and so on.
+    /// One for each subject and minute comes first, and among those the subjects take turns.
     fn most_telling_first(&self, window: &[usize]) -> impl Iterator<Item = usize> + use<T> {
         let mut seen: OrderedMap<_, usize> = OrderedMap::default();
         let mut ranked = Vec::from_iter(window.iter().map(|at| {
             let item = &self.items[*at];
-            let rank = seen.entry((item.subject(), item.time().as_second() / 60)).or_default();
-            *rank += 1;
-            (*rank, *at)
+            let [in_minute, in_all] = [Some(item.time().as_second() / 60), None].map(|minute| {
+                *seen.entry((item.subject(), minute)).and_modify(|it| *it += 1).or_default()
+            });
+            (in_minute, in_all, *at)
         }));
         ranked.sort_unstable();
-        ranked.into_iter().map(|(_, at)| at)
+        ranked.into_iter().map(|(.., at)| at)
     }
 }
 
@@ -133,6 +134,13 @@ mod tests {
         assert_eq!(log.since.unwrap().as_second(), 0);
         assert!(log.thinned_until.unwrap().as_second() > 200_000);
         assert!(log.items.iter().is_sorted_by_key(|it| it.0));
+    }
+
+    #[test]
+    fn a_subject_that_is_busy_all_day_does_not_push_out_a_rare_one() {
+        let subject = |it| if it == 1500 { "database" } else { "web" };
+        let log = log((0..8640).map(|it| (it * 10, "eviction", subject(it))));
+        assert!(log.items.iter().any(|it| it.2 == "database"));
     }
 
     #[test]

@@ -5,8 +5,10 @@ mod passes;
 use std::sync::Arc;
 
 use windlass_engine::Decision;
-use windlass_model::{OrderedMap, OrderedSet, Pod, Sym, Timestamp};
-use windlass_plan::{self as plan, DisruptionReason, Motive, Notice, Removal, RemovalEnd, SwapEnd};
+use windlass_model::{GroupId, OrderedMap, OrderedSet, Pod, Sym, Timestamp};
+use windlass_plan::{
+    self as plan, DisruptionReason, Id, Motive, Notice, Removal, RemovalEnd, SwapEnd,
+};
 
 use crate::{
     frame::Frame,
@@ -17,8 +19,10 @@ use crate::{
 pub(super) struct Recorder {
     /// The pods that the scheduler had refused, at the last pass.
     waiting: Vec<Arc<Pod>>,
-    /// When each new node of ours became usable, and its launch.
-    joined: OrderedMap<Sym, (Timestamp, Sym)>,
+    /// Each group's latest launch.
+    launched: OrderedMap<GroupId, (Timestamp, Id)>,
+    /// When each new node became ready for pods, and its launch if that was ours.
+    joined: OrderedMap<Sym, (Timestamp, Option<Sym>)>,
     /// The nodes that we are removing, or have removed and whose Node is still there.
     removed: OrderedSet<Sym>,
     /// The pods that interrupted and broken nodes had, apart from those that we have evicted.
@@ -44,6 +48,7 @@ impl Recorder {
         };
         Some(match decision {
             Decision::Grew(growth) => {
+                self.launched.insert(growth.group.clone(), (at, Id::Launch(growth.launch)));
                 let launch = Record {
                     group: Some(growth.group.clone()),
                     reason: Some(motive_code(growth.motive).into()),

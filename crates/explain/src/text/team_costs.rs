@@ -7,8 +7,8 @@ use windlass_plan::counted;
 use super::{Page, Row, first_rows, reason_rows};
 use crate::view::{Saved, TeamCosts, round_together};
 
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 
 pub(super) fn write(costs: &TeamCosts) -> Page<'_> {
     let mut page = Page::new(&costs.stamp, format!("The managed groups cost {}", costs.total));
@@ -76,7 +76,8 @@ pub(super) fn csv(costs: &TeamCosts) -> Result<String, Box<dyn Error>> {
 fn as_text(name: &str) -> String {
     let lower = name.to_ascii_lowercase();
     let word = lower.trim_end_matches(|it: char| it.is_ascii_digit() || it == '-');
-    let is_date = word != lower && MONTHS.iter().any(|it| word.starts_with(it) && word.len() <= 5);
+    let is_date =
+        word != lower && word.len() >= 3 && MONTHS.split(' ').any(|it| it.starts_with(word));
     let is_plain =
         name.starts_with(char::is_alphabetic) && !is_date && lower != "true" && lower != "false";
     format!("{}{}", if is_plain { "" } else { "'" }, name.escape_debug())
@@ -88,7 +89,9 @@ mod tests {
 
     #[test]
     fn a_spreadsheet_takes_no_name_for_anything_but_text() {
-        for name in ["=1+1", "+1", "-1", "@a", "007", "1e5", "2024-01", "TRUE", "mar-1", "sept2"] {
+        for name in [
+            "=1+1", "+1", "-1", "@a", "007", "1e5", "2024-01", "TRUE", "mar-1", "sept2", "august-1",
+        ] {
             assert_eq!(as_text(name), format!("'{name}"));
         }
         assert_eq!(

@@ -120,7 +120,7 @@ impl FromStr for CostKey {
         match (text.trim(), text.trim().split_once([':', '='])) {
             ("namespace" | "namespaces" | "ns", _) => Ok(Self::Namespace),
             ("workload" | "workloads", _) => Ok(Self::Workload),
-            (_, Some(("label", key))) if !key.is_empty() => Ok(Self::Label(key.into())),
+            (_, Some(("label", key))) if !key.is_empty() => Ok(Self::Label(key.trim().into())),
             _ => Err("write namespace, workload or label:KEY, as in label:team".into()),
         }
     }

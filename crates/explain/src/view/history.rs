@@ -1,5 +1,7 @@
 //! `windlass history`.
 
+use std::collections::VecDeque;
+
 use jiff::{Span, SpanRelativeTo, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
@@ -51,8 +53,8 @@ impl HistoryList {
     pub(crate) fn of(scene: &Scene, filter: &Filter) -> Result<Self, String> {
         let bounds = filter.bounds(scene.frame.time)?;
         let log = scene.board.history().records.clone();
-        let matched =
-            Vec::from_iter(log.items.iter().filter(|it| bounds.admit(it) && filter.admits(it)));
+        let passes = filter.test(&log.items);
+        let matched = Vec::from_iter(log.items.iter().filter(|it| bounds.admit(it) && passes(it)));
         let latest = &matched[matched.len().saturating_sub(bounds.limit)..];
         Ok(Self {
             stamp: scene.stamp(),
@@ -87,25 +89,32 @@ impl Filter {
         })
     }
 
-    fn admits(&self, record: &Record) -> bool {
-        let is = |wanted: &Option<String>, value: &Option<Sym>| {
-            wanted.as_ref().is_none_or(|it| value.as_deref() == Some(it.trim()))
-        };
-        let is_of_workload = |name: &String| {
+    fn test<'a>(&'a self, records: &VecDeque<Record>) -> impl Fn(&Record) -> bool + use<'a> {
+        let is_namespace =
+            |word: &str| records.iter().any(|it| it.namespace.as_deref() == Some(word));
+        let [workload, pod] = [&self.workload, &self.pod]
+            .map(|it| it.as_deref().map(|it| TypedName::new(it, is_namespace)));
+        move |record| {
+            let is = |wanted: &Option<String>, value: &Option<Sym>| {
+                wanted.as_ref().is_none_or(|it| value.as_deref() == Some(it.trim()))
+            };
+            // A swap has several nodes and groups, all of which its text names.
+            let is_in_swap = |wanted: &Option<String>| {
+                let mut words = record.text.split([' ', ',', ':']);
+                record.kind == RecordKind::Swap && words.any(|it| Some(it) == wanted.as_deref())
+            };
             let namespace = record.namespace.as_deref().unwrap_or_default();
-            TypedName::new(name).is_workload(namespace, record.workload_names())
-        };
-        let is_of_pod = |name: &String| {
-            record
-                .pod_key()
-                .is_some_and(|it| TypedName::new(name).closeness(it, [None; 2]).is_some())
-        };
-        is(&self.namespace, &record.namespace)
-            && is(&self.node, &record.node)
-            && is(&self.group, &record.group)
-            && is(&self.id, &record.id)
-            && self.workload.as_ref().is_none_or(is_of_workload)
-            && self.pod.as_ref().is_none_or(is_of_pod)
+            is(&self.namespace, &record.namespace)
+                && is(&self.id, &record.id)
+                && (is(&self.node, &record.node) || is_in_swap(&self.node))
+                && (is(&self.group, &record.group) || is_in_swap(&self.group))
+                && workload
+                    .as_ref()
+                    .is_none_or(|it| it.is_workload(namespace, record.workload_names()))
+                && pod.as_ref().is_none_or(|it| {
+                    record.pod_key().and_then(|key| it.closeness(key, [None; 2])).is_some()
+                })
+        }
     }
 }
 

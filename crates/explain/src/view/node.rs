@@ -122,7 +122,7 @@ impl NodeExplanation {
             present.chain(past.nodes().rev()).filter(|it| !part.is_empty() && it.contains(part));
         let names = Vec::from_iter(OrderedSet::from_iter(all));
         let first = names.first().and_then(|it| Self::exactly(scene, past, it, cluster));
-        let first = first.ok_or_else(|| Unanswered::NoSuchNode(name.into(), past.since))?;
+        let first = first.ok_or_else(|| Unanswered::NoSuchNode(name.into(), past.reach))?;
         Ok(Self { matches: Some(Matches::new(name, &names)), ..first })
     }
 
@@ -154,7 +154,7 @@ impl NodeExplanation {
         let reason = match latest.kind {
             RecordKind::Removal | RecordKind::Drain => Reason::new("removed", &latest.text, None),
             RecordKind::Lost => Reason::new("lost", &latest.text, None),
-            _ => Reason::new("gone", "it went at a time that the history does not cover", None),
+            _ => Reason::new("gone", format!("its end is not in the history{}", past.reach), None),
         };
         Self {
             stamp: scene.stamp(),

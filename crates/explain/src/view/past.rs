@@ -1,16 +1,32 @@
 //! The records, by the pod, node or id that they are about.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use windlass_model::{OrderedMap, PodKey, Sym, Timestamp};
 
 use super::{Entry, Record, RecordKind, Scene};
+use crate::history::Log;
 
 /// An explanation shows the latest so many of its own records.
 const MOST_SHOWN: usize = 50;
 
+/// How much the history can vouch for. It is written as a clause that follows "the history".
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reach {
+    since: Option<Timestamp>,
+    thinned_until: Option<Timestamp>,
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.since.iter().try_for_each(|it| write!(f, ", which reaches back to {it}"))?;
+        let mut thinned = self.thinned_until.iter().filter(|it| Some(**it) >= self.since);
+        thinned.try_for_each(|it| write!(f, " but keeps only some of like records up to {it}, so ask for its workload or group too"))
+    }
+}
+
 pub(crate) struct Past {
-    pub since: Option<Timestamp>,
+    pub reach: Reach,
     pub decisions: Vec<Entry>,
     records: Vec<Record>,
     /// These hold indexes into `records`, in order.
@@ -23,12 +39,13 @@ pub(crate) struct Past {
 impl Past {
     pub fn of(scene: &Scene) -> Self {
         let history = scene.board.history();
-        let (since, records) = (history.records.since, Vec::from(history.records.items.clone()));
+        let Log { items, since, thinned_until } = history.records.clone();
+        let (reach, records) = (Reach { since, thinned_until }, Vec::from(items));
         let decisions = history.decisions.items.iter().filter(|it| it.node.is_some());
         let decisions = decisions.cloned().collect();
         drop(history);
         let (of_pod, of_node, of_id) = Default::default();
-        let mut past = Self { since, decisions, records, of_pod, of_node, of_id };
+        let mut past = Self { reach, decisions, records, of_pod, of_node, of_id };
         for (at, record) in past.records.iter().enumerate() {
             if let Some(key) = record.pod_key() {
                 past.of_pod.entry(key.clone()).or_default().push(at);
@@ -84,7 +101,10 @@ impl Past {
             all.extend(steps.filter(|at| {
                 let step = &self.records[**at];
                 step.node == record.node
-                    || matches!(step.kind, RecordKind::Launch | RecordKind::Swap)
+                    || matches!(
+                        step.kind,
+                        RecordKind::Launch | RecordKind::LaunchFailed | RecordKind::Swap
+                    )
             }));
         }
         all.into_iter().map(|at| self.records[at].told()).collect()

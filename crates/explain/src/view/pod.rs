@@ -66,7 +66,11 @@ impl PodExplanation {
         name: &str,
         cluster: Option<&ClusterState>,
     ) -> Result<Self, Unanswered> {
-        let typed = TypedName::new(name);
+        let is_namespace = |word: &str| {
+            let present = cluster.into_iter().flat_map(|it| it.pods()).map(|it| &it.key);
+            present.chain(past.pods().map(|(key, _)| key)).any(|it| it.namespace == word)
+        };
+        let typed = TypedName::new(name, is_namespace);
         if let Some(view) = Self::exactly(scene, past, &typed.key(), cluster) {
             return Ok(view);
         }
@@ -76,7 +80,7 @@ impl PodExplanation {
         Ok(Self {
             history: past.story_of_pods(keys.iter().copied()),
             matches: Some(Matches::new(name, &keys)),
-            ..first.ok_or_else(|| Unanswered::NoSuchPod(name.into(), past.since))?
+            ..first.ok_or_else(|| Unanswered::NoSuchPod(name.into(), past.reach))?
         })
     }
 
@@ -95,7 +99,7 @@ impl PodExplanation {
         };
         let view = match current {
             None => planned().map(|(pod, answer)| Self::planned(scene, pod, answer))?,
-            Some(None) => Self::gone(scene, key, past.latest_of_pod(key)?),
+            Some(None) => Self::gone(scene, past, key, past.latest_of_pod(key)?),
             Some(Some(now)) => match now.node.is_none().then(planned).flatten() {
                 Some((pod, answer)) if pod.uid == now.uid => Self::planned(scene, pod, answer),
                 _ => {
@@ -108,17 +112,19 @@ impl PodExplanation {
         Some(Self { history: past.story_of_pods([key]), ..view })
     }
 
-    fn gone(scene: &Scene, key: &PodKey, latest: &Record) -> Self {
+    fn gone(scene: &Scene, past: &Past, key: &PodKey, latest: &Record) -> Self {
+        let returns = latest.workload.as_ref().is_some_and(|it| it.starts_with("StatefulSet "));
+        let doubt = if returns { "; a pod of its name may have run since" } else { "" };
         let reason = match (latest.kind, &latest.node) {
             (RecordKind::Eviction, Some(node)) => Reason::new(
                 "evicted",
-                format!("it was evicted from node {node}: {}", latest.text),
+                format!("it was evicted from node {node}: {}{doubt}", latest.text),
                 None,
             ),
             (RecordKind::Lost, _) => Reason::new("lost", latest.told().text, None),
             (_, Some(_)) => Reason::new(
                 "gone",
-                "it has finished or was deleted, and no eviction by windlass is on record",
+                format!("no eviction of it is in the history{}", past.reach),
                 None,
             ),
             (_, None) => Reason::new("gone", "it was deleted before it got a node", None),
@@ -185,7 +191,7 @@ impl Matches {
 }
 
 /// The pods, present or gone, that come closest to a name. Those that somebody would ask about come
-/// first: the pending ones, and then the latest to be evicted.
+/// first: the pending ones, and then the latest to be evicted or lost.
 fn search<'a>(typed: &TypedName, past: &'a Past, cluster: &'a ClusterState) -> Vec<&'a PodKey> {
     let present = cluster.pods().map(|pod| {
         let owner = pod.owner.as_ref().map(|it| it.name.as_str());
@@ -199,7 +205,7 @@ fn search<'a>(typed: &TypedName, past: &'a Past, cluster: &'a ClusterState) -> V
     found.retain(|(closeness, _)| Some(*closeness) == closest);
     found.sort_by_cached_key(|(_, key)| {
         let (pod, latest) = (cluster.pod(key), past.latest_of_pod(key));
-        let evicted = latest.filter(|it| it.kind == RecordKind::Eviction).map(|it| it.time);
+        let evicted = latest.filter(|it| it.kind != RecordKind::Wait).map(|it| it.time);
         let pending = pod.filter(|it| it.node.is_none());
         // The youngest is the likeliest to be left without a node.
         (Reverse(pending.map(|it| it.created)), Reverse(evicted), pod.is_none(), *key)

@@ -62,7 +62,7 @@ impl fmt::Display for Workload<'_> {
 
 /// `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `NAMESPACE/KIND/NAME`.
 pub(crate) struct TypedName<'a> {
-    qualifier: Option<&'a str>,
+    namespace: Option<&'a str>,
     name: &'a str,
 }
 
@@ -75,15 +75,20 @@ pub(crate) enum Closeness {
 }
 
 impl<'a> TypedName<'a> {
-    pub fn new(text: &'a str) -> Self {
+    /// A word such as `jobs` is a kind unless it `is_namespace`.
+    pub fn new(text: &'a str, is_namespace: impl Fn(&str) -> bool) -> Self {
+        let is_kind = |word: &str| {
+            let word = word.split('.').next().unwrap_or(word).to_ascii_lowercase();
+            KINDS.iter().any(|it| *it == word || word.strip_suffix('s') == Some(it))
+        };
         let mut parts = text.trim().split(['/', ' ']);
         let name = parts.next_back().unwrap_or_default();
-        Self { qualifier: parts.next(), name }
+        Self { namespace: parts.next().filter(|it| !is_kind(it) || is_namespace(it)), name }
     }
 
     /// As `kubectl` would take it.
     pub fn key(&self) -> PodKey {
-        PodKey { namespace: self.qualifier.unwrap_or("default").into(), name: self.name.into() }
+        PodKey { namespace: self.namespace.unwrap_or("default").into(), name: self.name.into() }
     }
 
     pub fn is_workload(&self, namespace: &str, names: [Option<&str>; 2]) -> bool {
@@ -100,13 +105,7 @@ impl<'a> TypedName<'a> {
     }
 
     fn admits(&self, namespace: &str) -> bool {
-        let is_kind = |word: &str| {
-            let singular = word.strip_suffix('s').unwrap_or(word);
-            KINDS
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(word) || it.eq_ignore_ascii_case(singular))
-        };
-        self.qualifier.is_none_or(|it| it == namespace || is_kind(it))
+        self.namespace.is_none_or(|it| it == namespace)
     }
 }
 
@@ -133,15 +132,22 @@ mod tests {
     #[test]
     fn a_name_is_taken_as_kubectl_and_the_page_write_it() {
         let key = PodKey { namespace: "shop".into(), name: "web-5d8f7-x2".into() };
-        let closeness =
-            |text| TypedName::new(text).closeness(&key, [Some("web"), Some("web-5d8f7")]);
-        for text in
-            ["web", " shop/web ", "deploy/web", "shop/deployments/web", "ReplicaSet web-5d8f7"]
-        {
+        let closeness = |text| {
+            TypedName::new(text, |it| it == "jobs")
+                .closeness(&key, [Some("web"), Some("web-5d8f7")])
+        };
+        for text in [
+            "web",
+            " shop/web ",
+            "deploy/web",
+            "deployment.apps/web",
+            "shop/deployments/web",
+            "ReplicaSet web-5d8f7",
+        ] {
             assert_eq!(closeness(text), Some(Closeness::Workload), "{text}");
         }
         assert_eq!(closeness("pod/web-5d8f7-x2"), Some(Closeness::Pod));
         assert_eq!(closeness("shop/x2"), Some(Closeness::Part));
-        assert_eq!(["data/web", "", "shop/", "api"].map(closeness), [None; 4]);
+        assert_eq!(["jobs/web", "", "shop/", "api"].map(closeness), [None; 4]);
     }
 }

@@ -150,8 +150,8 @@ pub(super) static SCALE_DOWN: Section = Section {
         "unremovable-node-recheck-timeout": DURATION = "5m"
             => engine.planner.scale_down.recheck_timeout;
         /// The most removals under way at once, of empty and occupied nodes together.
-        "max-scale-down-parallelism": COUNT = "10" => engine.planner.scale_down.max_parallelism;
-        /// The most occupied nodes being drained at once.
+        "max-scale-down-parallelism": SOME = "10" => engine.planner.scale_down.max_parallelism;
+        /// The most occupied nodes being drained at once. With 0, only empty nodes are removed.
         "max-drain-parallelism": COUNT = "1" => engine.planner.scale_down.max_drain_parallelism;
         /// The most nodes removed in any hour. 0 is no limit.
         "max-removals-per-hour": CAP = "0" => engine.planner.scale_down.max_removals_per_hour;

@@ -14,7 +14,7 @@ releases, it is the newest. Its own flags are `--scale-up-gather-quiet`, `--scal
 `--replace-max-at-once`, `--replace-max-per-hour`, `--replace-window`, `--repair-nodes`,
 `--repair-max-unhealthy-percentage`, `--replace-outdated-nodes`, `--max-node-age`, `--node-drain-deadline`,
 `--disruption-budget`, `--replace-on-rebalance`, `--interruption-queue`, `--lifecycle-hook`, `--enable-zonal-shift`,
-`--fetch-prices`, `--price-file`, `--aws-regions`, `--ui-address`, `--dry-run`, `--allow-unsupported-flags`
+`--fetch-prices`, `--price-file`, `--currency`, `--cost-label`, `--aws-regions`, `--ui-address`, `--dry-run`, `--allow-unsupported-flags`
 and `--version`.
 
 ## Syntax

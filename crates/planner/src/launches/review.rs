@@ -74,6 +74,9 @@ impl GroupLaunches {
         let raised = self.follow_size(group, timers);
         self.follow_gap(group, gap.unlaunched, raised, now);
         let lapsed = self.has_lapsed(gap.provision_time, timers);
+        let ours = self.launches.iter().filter(|it| it.owner.is_some() && it.failed_at().is_none());
+        let oldest = ours.min_by_key(|it| it.owed == 0).map_or(0, |it| it.id);
+        let launch = self.failed_write.as_ref().map_or(oldest, |it| it.launch);
         let failures = [
             self.review_write(group, settings.initial_backoff, now, notices),
             self.review_gap(group, gap, lapsed, now)
@@ -83,7 +86,13 @@ impl GroupLaunches {
         ];
         for (nodes, cause) in failures.into_iter().flatten() {
             let backoff = self.backoff.begin(cause.clone(), settings, now);
-            notices.push(Notice::ScaleUpFailed { group: group.id.clone(), nodes, cause, backoff });
+            notices.push(Notice::ScaleUpFailed {
+                launch,
+                group: group.id.clone(),
+                nodes,
+                cause,
+                backoff,
+            });
         }
 
         let since = self.given_up_since();
@@ -168,11 +177,18 @@ impl GroupLaunches {
         now: Now,
         notices: &mut Vec<Notice>,
     ) -> Option<(u32, Failure)> {
-        let FailedWrite { nodes, cause, zones } = self.failed_write.take()?;
+        let FailedWrite { launch, nodes, cause, zones } = self.failed_write.take()?;
         if zones.is_empty() || !self.skipped_zones.fail(&zones, group, pause, now.moment) {
             return Some((nodes, cause));
         }
-        notices.push(Notice::ZonesFailed { group: group.id.clone(), zones, nodes, cause, pause });
+        notices.push(Notice::ZonesFailed {
+            launch,
+            group: group.id.clone(),
+            zones,
+            nodes,
+            cause,
+            pause,
+        });
         None
     }
 

@@ -8,7 +8,7 @@ use windlass_testbed::{Group, Testbed, items, wait_until};
 
 use crate::{output, render, tool};
 
-const THEIR_CHART: &str = "TESTBED_CLUSTER_AUTOSCALER_CHART";
+const THEIR_CHARTS: &str = "TESTBED_CLUSTER_AUTOSCALER_CHARTS";
 
 fn selects(selector: &Value, labels: &Value) -> bool {
     selector
@@ -19,20 +19,18 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 #[test]
 fn with_the_old_deployments_selector_everything_still_selects_the_pods() -> Result<()> {
     let old = json!({"app.kubernetes.io/name": "aws-cluster-autoscaler", "app.kubernetes.io/instance": "ca"});
-    let on = json!({"enabled": true});
-    let values = json!({"deployment": {"selector": old}, "podMonitor": on, "serviceMonitor": on});
-    let manifests = render::example("aws-irsa", &values)?;
-    let (pod, service) = (&manifests.pod()?["metadata"]["labels"], manifests.get("Service")?);
-    assert!(selects(&service["spec"]["selector"], pod));
-    for (kind, labels) in [
-        ("PodDisruptionBudget", pod),
-        ("PodMonitor", pod),
-        ("ServiceMonitor", &service["metadata"]["labels"]),
+    for (kind, monitor) in [
+        ("PodDisruptionBudget", "podMonitor"),
+        ("PodMonitor", "podMonitor"),
+        ("ServiceMonitor", "serviceMonitor"),
     ] {
-        assert!(
-            selects(&manifests.get(kind)?["spec"]["selector"]["matchLabels"], labels),
-            "{kind}"
-        );
+        let values = json!({"deployment": {"selector": old}, monitor: {"enabled": true}});
+        let manifests = render::example("aws-irsa", &values)?;
+        let (pod, service) = (manifests.pod()?, manifests.get("Service")?);
+        assert!(selects(&service["spec"]["selector"], &pod["metadata"]["labels"]));
+        let target = if kind == "ServiceMonitor" { service } else { pod };
+        let selector = &manifests.get(kind)?["spec"]["selector"]["matchLabels"];
+        assert!(selects(selector, &target["metadata"]["labels"]), "{kind}");
     }
     Ok(())
 }
@@ -40,8 +38,12 @@ fn with_the_old_deployments_selector_everything_still_selects_the_pods() -> Resu
 #[test]
 #[ignore = "needs Cluster Autoscaler's chart"]
 fn helm_upgrades_a_release_of_their_chart_in_place_and_rolls_it_back() -> Result<()> {
-    let theirs =
-        env::var(THEIR_CHART).with_context(|| format!("set {THEIR_CHART}; see docs/testbed.md"))?;
+    let charts = env::var(THEIR_CHARTS)
+        .with_context(|| format!("set {THEIR_CHARTS}; see docs/testbed.md"))?;
+    charts.split(':').try_for_each(upgrade_and_roll_back)
+}
+
+fn upgrade_and_roll_back(theirs: &str) -> Result<()> {
     let bed = Testbed::start(&[Group::new("workers", 2, 2)])?;
     let (kubeconfig, file) = (bed.plane.admin_kubeconfig("helm")?, bed.plane.file("values.json"));
     let helm = |words: &[&str]| {
@@ -76,7 +78,7 @@ fn helm_upgrades_a_release_of_their_chart_in_place_and_rolls_it_back() -> Result
 
     let mut values =
         json!({"fullnameOverride": "autoscaler", "autoDiscovery": {"clusterName": "testbed"}});
-    deploy("install", &theirs, &values)?;
+    deploy("install", theirs, &values)?;
     expect_pods(1, "cluster-autoscaler")?;
 
     let mut old = get("apis/apps/v1", "deployments")?["spec"].take();

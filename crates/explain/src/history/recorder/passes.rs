@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{ClusterState, OrderedMap, Pod, Scheduling, Sym, Timestamp, names};
-use windlass_plan::{Id, NodeReport, NodeVerdict, UnremovableReason};
+use windlass_plan::{Cause, Id, NodeReport, NodeVerdict, PodOutcome, UnremovableReason};
 
 use super::Recorder;
 use crate::{
@@ -11,8 +11,8 @@ use crate::{
     view::{Record, RecordKind, clipped, pending_since},
 };
 
-/// A pod that is bound later than this after a node joined did not wait for that node's launch.
-const JOIN_MEMORY: Duration = Duration::from_mins(10);
+/// A node that turns Ready later than this has recovered, and not joined.
+const NEW_FOR: Duration = Duration::from_mins(30);
 
 impl Recorder {
     pub fn planned(
@@ -36,7 +36,17 @@ impl Recorder {
         let mut known = std::mem::take(&mut self.endangered);
         for report in frame.plan.lifecycle.iter().filter(|it| !it.cause.reason().is_voluntary()) {
             let name = &report.node.name;
-            let pods = known.swap_remove(name).unwrap_or_else(|| cluster.pods_on(name).to_vec());
+            // Pods that leave a working node leave for reasons of their own.
+            let is_down = !report.node.conditions.ready || report.cause == Cause::Terminating;
+            let running = || {
+                cluster
+                    .pods_on(name)
+                    .iter()
+                    .filter(|it| it.termination.is_none())
+                    .cloned()
+                    .collect()
+            };
+            let pods = known.swap_remove(name).filter(|_| is_down).unwrap_or_else(running);
             self.endangered.insert(name.clone(), pods);
         }
         let is_refused = |it: &&Arc<Pod>| {
@@ -56,7 +66,7 @@ impl Recorder {
     ) -> Vec<&'a NodeReport> {
         let (now, nodes) = (whole_seconds(frame.time), &frame.plan.nodes);
         let is_same = |(a, b): &(&NodeReport, &NodeReport)| {
-            a.node.name == b.node.name && is_starting(a) == is_starting(b)
+            a.node.name == b.node.name && is_up(a) == is_up(b)
         };
         // Most passes change nothing, and most others only the end of the list.
         let same = nodes.iter().zip(&last.plan.nodes).take_while(is_same).count();
@@ -64,18 +74,29 @@ impl Recorder {
             last.plan.nodes[same..].iter().map(|it| (&it.node.name, it)).collect();
         for report in &nodes[same..] {
             let (name, earlier) = (&report.node.name, before.swap_remove(&report.node.name));
-            if earlier.is_none_or(is_starting)
-                && !is_starting(report)
-                && report.node.conditions.ready
-            {
-                let id = launch(report).or(earlier.and_then(launch));
-                self.joined.extend(id.clone().map(|id| (name.clone(), (now, id))));
+            let is_new =
+                report.node.created > frame.before(NEW_FOR) && !self.joined.contains_key(name);
+            if is_new && is_up(report) && !earlier.is_some_and(is_up) {
+                let id = self.launch_of(report);
+                self.joined.insert(name.clone(), (now, id.clone()));
                 let text = format!("node {name} joined and is Ready");
                 records.push(Record { id, ..of_node(now, RecordKind::Join, report, &text) });
             }
         }
-        self.joined.retain(|_, (at, _)| *at > frame.before(JOIN_MEMORY));
+        self.joined.retain(|_, (at, _)| *at > frame.before(NEW_FOR));
         before.into_values().collect()
+    }
+
+    /// The planner takes no Node for an answer that seems older than the request, as one of the
+    /// same second does.
+    fn launch_of(&self, report: &NodeReport) -> Option<Sym> {
+        let latest = report.group.as_ref().and_then(|it| self.launched.get(it));
+        let same_second = latest.filter(|(at, _)| *at == whole_seconds(report.node.created));
+        report
+            .launch
+            .map(Id::Launch)
+            .or(same_second.map(|(_, id)| *id))
+            .map(|it| it.to_string().into())
     }
 
     fn note_departure(
@@ -102,7 +123,14 @@ impl Recorder {
         // Kubernetes deletes the pods of a Node only some time after it.
         let left_behind = || if is_ours { Vec::new() } else { cluster.pods_on(name).to_vec() };
         let pods = self.endangered.swap_remove(name).unwrap_or_else(left_behind);
-        records.extend(pods.iter().filter(|it| !it.is_node_bound()).map(|it| lost(&why).about(it)));
+        let runs_elsewhere = |pod: &Pod| {
+            cluster.pod(&pod.key).is_some_and(|it| it.node.as_ref().is_some_and(|it| it != name))
+        };
+        records.extend(
+            pods.iter()
+                .filter(|it| !it.is_node_bound() && !runs_elsewhere(it))
+                .map(|it| lost(&why).about(it)),
+        );
     }
 
     fn follow_pods(
@@ -114,6 +142,12 @@ impl Recorder {
     ) {
         let now = whole_seconds(frame.time);
         let (mut nodes, mut answers) = (None::<OrderedMap<_, _>>, None::<OrderedMap<_, _>>);
+        let all_answers = || {
+            let reports = last.plan.pods.iter();
+            reports
+                .flat_map(|report| report.pods.iter().map(|it| (&it.key, &report.answer)))
+                .collect()
+        };
         for pod in &self.waiting {
             let current = cluster.pod(&pod.key).filter(|it| it.uid == pod.uid);
             if current.is_some_and(|it| it.node.is_none()) {
@@ -128,20 +162,23 @@ impl Recorder {
                 let all = || frame.plan.nodes.iter().map(|it| (&it.node.name, it)).collect();
                 let report = nodes.get_or_insert_with(all).get(name).copied();
                 let joined = self.joined.get(name).filter(|(at, _)| *at >= since);
-                let starting = || report.filter(|it| is_starting(it)).and_then(launch);
-                record.id = joined.map(|(_, id)| id.clone()).or_else(starting);
+                let starting =
+                    report.filter(|it| !is_up(it) && it.node.created > frame.before(NEW_FOR));
+                // Until the cloud has listed a new node, only the plan tells what the pod waited for.
+                let planned = || {
+                    let group = match answers.get_or_insert_with(all_answers).get(&pod.key)? {
+                        PodOutcome::Bought(group) | PodOutcome::Coming(group) => group,
+                        _ => return None,
+                    };
+                    self.launched.get(group).map(|(_, id)| id.to_string().into())
+                };
+                let of_starting = || starting.and_then(|it| self.launch_of(it).or_else(planned));
+                record.id = joined.and_then(|(_, id)| id.clone()).or_else(of_starting);
                 record.node = Some(name.clone());
                 record.group = report.and_then(|it| it.group.clone());
             } else {
-                let all = || {
-                    let told = last.plan.pods.iter().flat_map(|report| {
-                        let text = Sym::new(clipped(&report.answer.to_string()));
-                        report.pods.iter().map(move |it| (&it.key, text.clone()))
-                    });
-                    told.collect()
-                };
-                let answer = answers.get_or_insert_with(all).get(&pod.key);
-                record.text = answer.cloned().unwrap_or_default();
+                let answer = answers.get_or_insert_with(all_answers).get(&pod.key);
+                record.text = answer.map(|it| clipped(&it.to_string()).into()).unwrap_or_default();
             }
             records.push(record);
         }
@@ -153,10 +190,8 @@ fn of_node(at: Timestamp, kind: RecordKind, report: &NodeReport, text: &str) -> 
     Record { node, group, ..Record::new(at, kind, clipped(text)) }
 }
 
-fn is_starting(report: &NodeReport) -> bool {
-    matches!(report.verdict, NodeVerdict::Stays(UnremovableReason::Starting(_)))
-}
-
-fn launch(report: &NodeReport) -> Option<Sym> {
-    report.launch.map(|it| Id::Launch(it).to_string().into())
+/// Whether it is known to be ours, and ready for pods.
+fn is_up(report: &NodeReport) -> bool {
+    let is_starting = matches!(report.verdict, NodeVerdict::Stays(UnremovableReason::Starting(_)));
+    report.node.conditions.ready && report.group.is_some() && !is_starting
 }
