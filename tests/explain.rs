@@ -511,3 +511,20 @@ fn the_history_tells_of_a_reclaim_a_wait_and_a_swap_long_after_their_pods_have_g
     );
     assert_complains(running.ask("history --kind evicted"), 2, "launch,launch_failed");
 }
+
+#[test]
+fn an_unready_and_a_reclaimed_node_are_both_dead_and_neither_is_unneeded() {
+    let scenario = saved(
+        "version: 1
+groups: [{name: w, size: 12, min: 10, max: 20, allocatable: {cpu: 4, memory: 16Gi}}]
+faults: [{at: 1m, unreadyNode: {node: w-1}}, {at: 8m, spotReclaim: {node: w-2}}]",
+    );
+    let page = NamedTempFile::new().unwrap();
+    let mut command = windlass("simulate --duration 8m15s --report");
+    printed(command.arg(page.path()).arg(scenario.path()).output().unwrap());
+    let page = fs::read_to_string(page).unwrap();
+    let documents = page.split_once(r#"id="saved">"#).unwrap().1.split_once("</script>").unwrap().0;
+    let tiles = serde_json::from_str::<Value>(documents).unwrap()["map"]["nodes"].take();
+    let dead = tiles.as_array().unwrap().iter().filter(|it| it["state"] == "unready");
+    assert_eq!(Vec::from_iter(dead.map(|it| it["node"].as_str().unwrap())), ["w-1", "w-2"]);
+}

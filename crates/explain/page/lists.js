@@ -167,11 +167,11 @@ function bufferItem({ namespace, name, wanted, free, coming, reason }) {
  * @param {Reason | null} clusterWait
  * @param {string} now
  */
-function candidateRow({ node, state, earliest_removal, reason }, clusterWait, now) {
+function candidateRow({ node, earliest_removal, reason }, clusterWait, now) {
+  const isLeaving = reason.code === "leaving";
   const waiting = earliest_removal ? `may go ${when(earliest_removal, now)}` : "waiting";
-  const outlook = h("span", { class: "end note" }, state === "leaving" ? "leaving now" : waiting);
-  const isTold =
-    state === "leaving" || reason.code === "timer" || reason.text === clusterWait?.text;
+  const outlook = h("span", { class: "end note" }, isLeaving ? "leaving now" : waiting);
+  const isTold = isLeaving || reason.code === "timer" || reason.text === clusterWait?.text;
   return h(
     "li",
     { "data-key": node },

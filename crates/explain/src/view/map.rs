@@ -37,7 +37,7 @@ impl<'a> NodeMap<'a> {
             Tile {
                 node: &report.node.name,
                 group: report.group.as_ref().map(Sym::as_str),
-                state: NodeState::of(report),
+                state: NodeState::of(&scene.frame, report),
                 lifecycle: due.get(&report.node.name).map(|it| it.code()),
                 cpu_percent: load.cpu_millicores.percent(),
                 memory_percent: load.memory_bytes.percent(),

@@ -7,13 +7,13 @@ use windlass_engine::holds;
 use windlass_model::{
     Amount, ClusterState, OrderedSet, Pod, PodKey, Resources, Sym, Timestamp, names,
 };
-use windlass_plan::{NoSwap, NodeReport, NodeVerdict, UnremovableReason, Wait};
+use windlass_plan::{Cause, NoSwap, NodeReport, NodeVerdict, UnremovableReason, Wait};
 
 use super::{
     Entry, Matches, NodeLifecycle, Past, Price, Reason, Record, RecordKind, Scene, Stamp,
     SwapStatus, devices, load::percent, pod, scale_down,
 };
-use crate::Unanswered;
+use crate::{Unanswered, frame::Frame};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeExplanation {
@@ -86,9 +86,19 @@ pub struct HostedPod {
 }
 
 impl NodeState {
-    pub(super) fn of(report: &NodeReport) -> Self {
+    pub(super) fn of(frame: &Frame, report: &NodeReport) -> Self {
         let is_ours = || report.node.marks.taint(names::DELETION_TAINT).is_some();
+        let has = |cause| {
+            frame
+                .plan
+                .lifecycle
+                .iter()
+                .any(|it| it.cause == cause && it.node.name == report.node.name)
+        };
         match &report.verdict {
+            NodeVerdict::Leaving if has(Cause::Dead) || (!is_ours() && has(Cause::Terminating)) => {
+                Self::Unready
+            }
             NodeVerdict::Stays(UnremovableReason::Starting(_)) => Self::Starting,
             NodeVerdict::Stays(UnremovableReason::Parked) => Self::Unmanaged,
             // A node that we remove stops being Ready as a matter of course.
@@ -213,7 +223,7 @@ impl NodeExplanation {
             no_swap: no_swap.filter(|_| swap.is_none()).map(Reason::from),
             swap,
             lifecycle: lifecycle.map(|it| NodeLifecycle::of(frame, it)),
-            state: NodeState::of(report),
+            state: NodeState::of(frame, report),
             reason: (&report.verdict).into(),
             held_by: held_by(&report.verdict).map(ToString::to_string),
             since: scale_down::since(frame, report),

@@ -62,7 +62,7 @@ impl ScaleDown {
                 _ => candidates.push(Candidate::of(frame, report)),
             }
         }
-        candidates.sort_by_key(|it| (it.state != NodeState::Leaving, it.earliest_removal));
+        candidates.sort_by_key(|it| (it.reason.code != "leaving", it.earliest_removal));
         let mut holds: Vec<_> = holds.into_values().collect();
         holds.sort_by_key(|it| (!it.blocking, Reverse(it.nodes)));
         Self { wait: frame.plan.removals_wait.as_ref().map(Reason::from), candidates, holds }
@@ -74,7 +74,7 @@ impl Candidate {
         Self {
             node: report.node.name.to_string(),
             group: report.group.as_ref().map(ToString::to_string),
-            state: NodeState::of(report),
+            state: NodeState::of(frame, report),
             since: since(frame, report),
             earliest_removal: earliest_removal(frame, report),
             reason: (&report.verdict).into(),

@@ -213,7 +213,8 @@ async fn an_operators_mark_holds_every_other_machine() {
 
 #[tokio::test]
 async fn nothing_is_written_while_a_lower_size_would_take_something_else() {
-    let cases: [(fn(&mut Store), &str); 5] = [
+    type Edit = fn(&mut Store);
+    let cases: [(Edit, &str); 5] = [
         (
             |it| {
                 it.edit("machines", "m001", |it| it["metadata"]["deletionTimestamp"] = "now".into())

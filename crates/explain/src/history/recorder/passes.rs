@@ -91,7 +91,8 @@ impl Recorder {
     /// same second does.
     fn launch_of(&self, report: &NodeReport) -> Option<Sym> {
         let latest = report.group.as_ref().and_then(|it| self.launched.get(it));
-        let same_second = latest.filter(|(at, _)| *at == whole_seconds(report.node.created));
+        let same_second =
+            latest.filter(|(at, _)| at.duration_since(report.node.created).as_secs().abs() <= 1);
         report
             .launch
             .map(Id::Launch)
