@@ -1,6 +1,6 @@
 //! Shows the cost by namespace and by label, and what has been saved.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use prometheus::{GaugeVec, Registry};
 use windlass_engine::Pass;
@@ -12,23 +12,40 @@ use super::table::{TeamGauges, UNLABELLED};
 const MOST_SERIES: usize = 500;
 /// Dividing the cost visits every pod, so in a large cluster it is not done at every pass.
 const REST_FACTOR: u32 = 200;
+/// Without a sign of change it rests this many times longer.
+const QUIET_FACTOR: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_mins(1);
 
 pub struct Teams {
     gauges: TeamGauges,
-    /// The total that was last divided, and until when that will do.
-    divided: Option<(f64, Instant)>,
+    last: Option<Division>,
+}
+
+struct Division {
+    total: f64,
+    /// Of all pods, the unbound ones and the blocked nodes.
+    counts: [usize; 3],
+    began: Instant,
+    took: Duration,
 }
 
 impl Teams {
     pub fn new(registry: &Registry) -> Self {
-        Self { gauges: TeamGauges::register(registry), divided: None }
+        Self { gauges: TeamGauges::register(registry), last: None }
     }
 
     pub fn show(&mut self, pass: &Pass, labels: &[Sym], saved: &Saved) {
-        let (total, began) = (pass.plan.costs.total().per_hour, Instant::now());
-        if self.divided.is_none_or(|(last, until)| last != total || began >= until) {
+        let (costs, cluster, began) = (&pass.plan.costs, pass.cluster, Instant::now());
+        let total = costs.total().per_hour;
+        let counts =
+            [cluster.pods().len(), cluster.unbound_pods().len(), costs.blocked_nodes as usize];
+        let will_do = |last: &Division| {
+            let factor = REST_FACTOR * if last.counts == counts { QUIET_FACTOR } else { 1 };
+            last.total == total && began < last.began + (last.took * factor).min(LONGEST_REST)
+        };
+        if !self.last.as_ref().is_some_and(will_do) {
             self.divide(pass, labels);
-            self.divided = Some((total, began + began.elapsed() * REST_FACTOR));
+            self.last = Some(Division { total, counts, began, took: began.elapsed() });
         }
         let gauges = &self.gauges;
         gauges.currency.with_label_values(&[saved.currency.to_string()]).set(1.0);
