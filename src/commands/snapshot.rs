@@ -73,13 +73,14 @@ async fn add_prices(groups: &mut [Group], book: &PriceBook, cloud: &dyn Cloud) {
     }
 }
 
-/// Saves what the controller would watch, and of the PodTemplates only those that are named.
+/// Saves what the controller would watch, and of the PodTemplates and CronJobs only those that are named.
 async fn add_objects(
     snapshot: &mut Snapshot,
     cluster: &KubeCluster,
     config: &Config,
 ) -> Result<(), Failure> {
-    let (uses, mut templates) = (Uses::default(), OrderedSet::default());
+    let (uses, mut templates, mut cron_jobs) =
+        (Uses::default(), OrderedSet::default(), OrderedSet::default());
     for kind in Kind::ALL.into_iter().filter(|it| {
         !matches!(it, Kind::PodTemplate | Kind::ResourceQuota) && config.follows(*it, &uses)
     }) {
@@ -90,6 +91,7 @@ async fn add_objects(
                 uses.note(&decoded);
             }
             templates.extend(named_templates(&object));
+            cron_jobs.extend(named_cron_job(&object));
             snapshot.add(kind, object);
         };
         match cluster.list_json(kind, add).await {
@@ -111,7 +113,21 @@ async fn add_objects(
             }
         }
     }
+    for (namespace, name) in cron_jobs {
+        match cluster.read_cron_job(&namespace, &name).await {
+            Ok(cron_job) => cron_job.into_iter().for_each(|it| snapshot.add_cron_job(it)),
+            Err(error) => {
+                terminal::note(&format!("the CronJob {namespace}/{name} is left out: {error}"))
+            }
+        }
+    }
     Ok(())
+}
+
+/// By a CapacityBuffer.
+fn named_cron_job(object: &Value) -> Option<(String, String)> {
+    let reference = Some(&object["spec"]["scalableRef"]).filter(|it| it["kind"] == "CronJob")?;
+    Some((object["metadata"]["namespace"].as_str()?.into(), reference["name"].as_str()?.into()))
 }
 
 /// By a CapacityBuffer or a ProvisioningRequest.

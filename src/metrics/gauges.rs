@@ -5,8 +5,8 @@ use windlass_engine::Pass;
 use windlass_explain::view::Reason;
 use windlass_model::{Pause, Scheduling};
 use windlass_plan::{
-    GroupReport, LifecycleWait, NodeVerdict, Plan, PodOutcome, Problem, Settings, SwapStage,
-    UnremovableReason, Wait,
+    Forecast, GroupReport, LifecycleWait, NodeVerdict, Plan, PodOutcome, Problem, Settings,
+    Standing, SwapStage, UnremovableReason, Wait,
 };
 use windlass_planner::taint_type;
 
@@ -39,6 +39,7 @@ impl Gauges {
         self.show_size(plan, settings);
         self.show_pods(plan);
         self.show_buffers(plan);
+        plan.forecast.iter().for_each(|it| self.show_forecast(it));
         self.show_nodes(plan, settings);
         self.show_groups(&plan.groups);
         self.show_swaps(plan);
@@ -85,6 +86,32 @@ impl Gauges {
                 [("free", report.free), ("coming", report.coming), ("missing", missing)]
             {
                 add(&self.buffer_room, &[&buffer, state], pods);
+            }
+        }
+    }
+
+    fn show_forecast(&self, Forecast { classes, spent, allowed }: &Forecast) {
+        add(&self.learned_spent, &[], (spent / allowed.max(1e-9) * 100.0) as i64);
+        for it in classes {
+            let (class, missing) =
+                (it.name.as_str(), it.wanted.saturating_sub(it.free + it.coming));
+            let withheld = it.expected - it.wanted;
+            for (state, pods) in [
+                ("free", it.free),
+                ("coming", it.coming),
+                ("missing", missing),
+                ("withheld", withheld),
+            ] {
+                add(&self.learned_room, &[class, state], pods);
+            }
+            add(&self.learned_rises, &[class, "came"], it.record.rises_came);
+            add(
+                &self.learned_rises,
+                &[class, "missed"],
+                it.record.rises_expected - it.record.rises_came,
+            );
+            for standing in Standing::ALL {
+                add(&self.learned_standing, &[class, standing.code()], standing == it.standing);
             }
         }
     }

@@ -101,6 +101,15 @@ metrics! {
         /// The pods that each CapacityBuffer wants room for, by where that room is: `free` on Ready
         /// nodes, `coming`, or `missing`.
         buffer_room: "windlass_capacity_buffer_pods" ["buffer", "state"];
+        /// The pods that learned headroom expects now in each class, by where their room is: `free`,
+        /// `coming`, `missing`, or `withheld` by a back-off or the cap.
+        learned_room: "windlass_learned_headroom_pods" ["class", "state"];
+        /// The rises that it expected in the last seven days, by `outcome`: `came` or `missed`.
+        learned_rises: "windlass_learned_headroom_rises" ["class", "outcome"];
+        /// 1 for each class's standing: `learning`, `trusted`, `missed`, `no_pattern` or `capped`.
+        learned_standing: "windlass_learned_headroom_standing" ["class", "standing"];
+        /// How much of its cap it has spent in the last seven days, in percent.
+        learned_spent: "windlass_learned_headroom_cap_used_percent" [];
         /// Nodes that a pod keeps from being removed, by the code that `windlass explain` gives,
         /// such as `job_would_fail`, `do_not_disrupt` or `budget`.
         blocked: "windlass_nodes_blocked_by_pod" ["reason"];

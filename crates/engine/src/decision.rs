@@ -8,9 +8,9 @@ use windlass_model::{
     names, some_groups,
 };
 use windlass_plan::{
-    BufferReport, DisruptionReason, Ending, Force, Growth, Halt, Id, InstanceRemovalCause,
-    LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal, RemovalEnd,
-    RequestReport, RequestState, SwapEnd, UnremovableReason, Wait, counted,
+    BufferReport, ClassForecast, DisruptionReason, Ending, Force, Growth, Halt, Id,
+    InstanceRemovalCause, LifecycleReport, Motive, Notice, PodOutcome, PodReport, Problem, Removal,
+    RemovalEnd, RequestReport, RequestState, SwapEnd, UnremovableReason, Wait, counted,
 };
 
 use crate::{ClusterError, QueueNotice, Remark, Stance, StateNotice};
@@ -82,6 +82,8 @@ pub enum Decision {
     Unserved(PodReport),
     /// Nothing is done for this buffer. Given again only when its state changes.
     BufferStuck(BufferReport),
+    /// Learned headroom begins to expect a rise, or its standing has changed.
+    Forecast(ClassForecast),
     /// A ProvisioningRequest has moved on.
     Request(RequestReport),
     /// The groups that are managed, at start-up and whenever that set changes.
@@ -250,6 +252,7 @@ impl fmt::Display for Decision {
             Self::BufferStuck(report) => {
                 write!(f, "CapacityBuffer {}: {report}", report.buffer.key)
             }
+            Self::Forecast(it) => write!(f, "learned headroom ({}): {it}", it.name),
             Self::Managing(groups) => write_groups(f, groups),
             Self::NearlyFound(misses) => {
                 let misses: Vec<_> =
@@ -304,7 +307,7 @@ pub(crate) fn write_growth(f: &mut fmt::Formatter<'_>, verb: &str, growth: &Grow
     let pods = Pods(&growth.pods);
     let buffers: Vec<_> = growth.buffers.iter().map(ToString::to_string).collect();
     if !buffers.is_empty() {
-        write!(f, "too little room is free for CapacityBuffer {}", buffers.join(", "))?;
+        write!(f, "too little room is free for {}", buffers.join(", "))?;
         f.write_str(if growth.motive == Motive::Buffers { "" } else { "; " })?;
     }
     let requests: Vec<_> = growth.requests.iter().map(ToString::to_string).collect();
@@ -375,7 +378,7 @@ fn write_notice(f: &mut fmt::Formatter<'_>, notice: &Notice) -> fmt::Result {
         ),
         Notice::RoomUnusable { group, buffer, node, pause } => write!(
             f,
-            "stopped buying nodes in {group} for CapacityBuffer {buffer} for {}: node {node} was \
+            "stopped buying nodes in {group} for {buffer} for {}: node {node} was \
              bought for it and is Ready, yet would not take its pods",
             GoDuration(*pause)
         ),

@@ -97,6 +97,7 @@ impl Reporter {
         context.ports.cluster.publish(status::of(pass, context.near_misses.latest()));
         self.blocked.report(context, &pass.plan.nodes);
         self.buffers.report(context, &pass.plan.buffers);
+        self.buffers.report_forecast(context, pass.plan.forecast.as_ref());
         self.requests.report(context, &pass.plan.requests);
         quotas::report(context, &pass.plan.quotas);
         self.pending.report(context, &pass.plan.pods)

@@ -19,6 +19,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub(crate) struct Schedule {
     scan_interval: Duration,
     gather_quiet: Duration,
+    gather_first: Duration,
     gather_max: Duration,
     last_end: Instant,
     last_took: Duration,
@@ -26,6 +27,8 @@ pub(crate) struct Schedule {
     due: Instant,
     /// When the first and the latest pod of the burst being gathered came.
     burst: Option<(Instant, Instant)>,
+    /// When the last pass ended that did not wait for the end of its burst.
+    cut_short: Option<Instant>,
 }
 
 impl Schedule {
@@ -34,21 +37,24 @@ impl Schedule {
         Self {
             scan_interval: settings.scan_interval.clamp(PROMPT_GAP, LONGEST_SLEEP),
             gather_quiet: settings.gather_quiet.min(LONGEST_SLEEP),
+            gather_first: settings.gather_first.min(settings.gather_max).min(LONGEST_SLEEP),
             gather_max: settings.gather_max.min(LONGEST_SLEEP),
             last_end: now,
             last_took: Duration::ZERO,
             resting: false,
             due: now,
             burst: None,
+            cut_short: None,
         }
     }
 
-    /// Any pass would buy for the part of a burst that it sees, so all wait for its end.
+    /// Any pass would buy for the part of a burst that it sees, so all wait for its end. A long
+    /// burst gets its first nodes early, and its later pods fill what those have left.
     pub fn next(&self) -> Instant {
-        match self.burst {
-            Some((first, latest)) => (first + self.gather_max).min(latest + self.gather_quiet),
-            None => self.due,
-        }
+        let Some((first, latest)) = self.burst else { return self.due };
+        let goes_on = self.cut_short.is_some_and(|at| first < at + self.gather_max);
+        let longest = if goes_on { self.gather_max } else { self.gather_first };
+        (first + longest).min(latest + self.gather_quiet)
     }
 
     pub fn pod_became_pending(&mut self) {
@@ -86,7 +92,13 @@ impl Schedule {
     pub fn passed(&mut self, took: Duration, wake_in: Option<Duration>) {
         self.last_end = Instant::now();
         self.last_took = took;
-        self.burst = None;
+        if self
+            .burst
+            .take()
+            .is_some_and(|(_, latest)| self.last_end < latest + self.gather_quiet + took)
+        {
+            self.cut_short = Some(self.last_end);
+        }
         self.resting = false;
         self.due = self.last_end + self.scan_interval;
         if let Some(wake_in) = wake_in {
@@ -122,11 +134,22 @@ mod tests {
         schedule.pod_became_pending();
         schedule.hurry();
         assert_eq!(left(&schedule), 150);
-        for _ in 0..19 {
-            advance(Duration::from_millis(100)).await;
-            schedule.pod_became_pending();
+        // A pod every 50 ms, and after a long pause more of them.
+        for pause in [0, 5000] {
+            advance(Duration::from_millis(pause)).await;
+            let (start, mut passes) = (Instant::now(), Vec::new());
+            for _ in 0..100 {
+                schedule.pod_became_pending();
+                advance(Duration::from_millis(50)).await;
+                if left(&schedule) == 0 {
+                    passes.push(start.elapsed().as_millis());
+                    schedule.passed(Duration::ZERO, None);
+                }
+            }
+            assert_eq!(passes, [350, 2350, 4350]);
+            advance(Duration::from_millis(150)).await;
+            schedule.passed(Duration::ZERO, None);
         }
-        assert_eq!(left(&schedule), 100);
     }
 
     #[tokio::test(start_paused = true)]

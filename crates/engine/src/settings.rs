@@ -25,7 +25,10 @@ pub struct Settings {
     /// A burst of pods is planned for once none has come for this long...
     #[default(Duration::from_millis(150))]
     pub gather_quiet: Duration,
-    /// ...or this long after the first of them.
+    /// ...or this long after the first of them. While it goes on, the rest are planned for...
+    #[default(Duration::from_millis(350))]
+    pub gather_first: Duration,
+    /// ...at least this often.
     #[default(Duration::from_secs(2))]
     pub gather_max: Duration,
     pub record_duplicated_events: bool,

@@ -5,7 +5,7 @@ import { counted, number, secondsBetween, sentence, span, when } from "./format.
 import { andMore, badge, lifecycleLines, link, nodeRow, reasonLines, section } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Buffer, Candidate, Hold, LifecycleNodes, PendingWorkload, Reason, Status } from "./types.js" */
+/** @import { Candidate, Hold, LifecycleNodes, PendingWorkload, Reason, Room, Status } from "./types.js" */
 
 const MOST_CANDIDATES = 4;
 
@@ -28,9 +28,13 @@ export function showLifecycle({ lifecycle, time }) {
 }
 
 /** @param {Status} status */
-export function showBuffers({ buffers }) {
-  byId("headroom").hidden = buffers.length === 0;
-  show(byId("buffers"), buffers.map(bufferItem));
+export function showBuffers({ buffers, learned_headroom }) {
+  const items = [
+    ...buffers.map((it) => roomItem(`${it.namespace}/${it.name}`, it)),
+    ...(learned_headroom?.classes ?? []).map((it) => roomItem(`Learned: ${it.name}`, it)),
+  ];
+  byId("headroom").hidden = items.length === 0;
+  show(byId("buffers"), items);
 }
 
 /** @param {Status} status */
@@ -144,10 +148,13 @@ function lifecycleItem({ nodes, examples, other_nodes }, now) {
   ]);
 }
 
-/** @param {Buffer} buffer */
-function bufferItem({ namespace, name, wanted, free, coming, reason }) {
-  const title = `${namespace}/${name}`;
-  const isServed = reason.code === "free" || (coming > 0 && free + coming >= wanted);
+/**
+ * @param {string} title
+ * @param {Room} room
+ */
+function roomItem(title, { wanted, free, coming, reason }) {
+  const isIdle = ["free", "not_due", "learning", "trusted"].includes(reason.code);
+  const isServed = wanted === 0 ? isIdle : free + coming >= wanted;
   const count = `${number(free)} of ${number(wanted)}`;
   return h(
     "div",

@@ -103,7 +103,7 @@
  * @property {boolean} search_unfinished
  */
 
-/** @typedef {{namespace: string, name: string, wanted: number, free: number, coming: number, reason: Reason}} Buffer */
+/** @typedef {{name: string, wanted: number, free: number, coming: number, reason: Reason}} Room */
 
 /**
  * @typedef {Stamp & {
@@ -111,7 +111,8 @@
  *   load: Load,
  *   groups: Group[],
  *   pending: PendingWorkload[],
- *   buffers: Buffer[],
+ *   buffers: (Room & {namespace: string})[],
+ *   learned_headroom?: {classes: Room[]},
  *   devices: {name: string, nodes: number, allocatable: number, requested: number}[],
  *   requests?: {namespace: string, name: string, reason: Reason}[],
  *   quotas?: {name: string, text: string}[],

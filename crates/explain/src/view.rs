@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub(crate) use allocation::round_together;
 pub use allocation::{Allocation, CostKey, Part};
 pub use batch::{QuotaStatus, RequestStatus};
-pub use buffers::BufferStatus;
+pub use buffers::{BufferStatus, LearnedClass, LearnedHeadroom};
 pub use cost::{BlockedCost, Cost, Costs, GroupCost, Price};
 pub use devices::DeviceUse;
 pub(crate) use devices::requested;

@@ -17,6 +17,12 @@ pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     }
     flags.engine.planner.scale_down.gpu_threshold_is_explicit =
         flags.given("scale-down-gpu-utilization-threshold").is_some();
+    // Whoever has set how long a burst is gathered for means its first pods too.
+    if flags.given("scale-up-gather-max").is_some()
+        && flags.given("scale-up-gather-first").is_none()
+    {
+        flags.engine.gather_first = flags.engine.gather_max;
+    }
     flags.engine.has_interruption_queue = !flags.cloud.interruption_queues.is_empty();
     if flags.engine.planner.dry_run {
         (flags.election.enabled, flags.api.write_status) = (false, false);

@@ -3,7 +3,7 @@
 use std::{fmt::Display, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use windlass_engine::Grace;
-use windlass_model::{Quantity, StaticGroup, Sym, parse_duration};
+use windlass_model::{Quantity, StaticGroup, Sym, TimeZone, parse_duration, time_zone};
 use windlass_plan::{Budget, Currency, Expander, Window};
 
 use crate::{Address, LogFormat, Severity};
@@ -63,6 +63,7 @@ pub(crate) const PERIOD: Kind<Duration> = scalar!("DURATION", period);
 pub(crate) const TIMEOUT: Kind<Duration> = scalar!("DURATION", timeout);
 pub(crate) const CURRENCY: Kind<Option<Currency>> =
     scalar!("CODE", |text: &str| text.parse().map(Some));
+pub(crate) const TIME_ZONE: Kind<TimeZone> = scalar!("ZONE", time_zone);
 pub(crate) const TEXT: Kind<String> = scalar!("TEXT", word);
 pub(crate) const WORD: Kind<Sym> = scalar!("NAME", word);
 pub(crate) const PROVIDER: Kind<String> = scalar!("NAME", word);

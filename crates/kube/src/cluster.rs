@@ -146,6 +146,14 @@ impl KubeCluster {
         Ok(self.api.find(&paths::pod_template(namespace, name)).await?)
     }
 
+    pub async fn read_cron_job(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, ClusterError> {
+        Ok(self.api.find(&paths::cron_job(namespace, name)).await?)
+    }
+
     /// Runs a read within the rate limit, and again if the server turned it away for now.
     async fn read<T, F>(&self, request: impl Fn() -> F) -> Result<T, ApiError>
     where

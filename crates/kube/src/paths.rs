@@ -87,6 +87,10 @@ pub fn pod_template(namespace: &str, name: &str) -> String {
     member(&namespaced("/api/v1", namespace, "podtemplates"), name)
 }
 
+pub fn cron_job(namespace: &str, name: &str) -> String {
+    member(&namespaced("/apis/batch/v1", namespace, "cronjobs"), name)
+}
+
 pub fn node(name: &str) -> String {
     member(&collection(Kind::Node, None), name)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use derive_more::Display;
 
-use crate::{Condition, ObjectKey, Pod, Resource, Selector, Sym, Timestamp};
+use crate::{Condition, ObjectKey, Pod, Resource, Schedule, Selector, Sym, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
@@ -30,6 +30,16 @@ impl Buffer {
     /// All its room is free on Ready nodes. This one is windlass's own.
     pub const AVAILABLE: &str = "RoomAvailable";
 
+    /// Its own, or else its CronJob's.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        let own = self.spec.as_ref().ok().and_then(|it| it.schedule.as_ref());
+        own.or_else(|| Some(&self.firing()?.schedule))
+    }
+
+    pub fn firing(&self) -> Option<&Firing> {
+        self.source.as_ref()?.as_ref().ok()?.firing.as_ref()
+    }
+
     /// Unless it is [`Self::ACTIVE`], the buffer is somebody else's to serve.
     pub fn strategy(&self) -> &str {
         self.spec.as_ref().ok().and_then(|spec| spec.strategy.as_deref()).unwrap_or(Self::ACTIVE)
@@ -54,6 +64,10 @@ pub struct BufferSpec {
     pub percentage: Option<u32>,
     /// On the requests of all its pods together. Zero is a limit too.
     pub limits: Vec<(Resource, i64)>,
+    /// From its annotations. The room is kept only while this is open.
+    pub schedule: Option<Schedule>,
+    /// Scheduled room that its pods take is made again.
+    pub refills: bool,
 }
 
 /// An object in the buffer's own namespace.
@@ -77,11 +91,27 @@ pub struct BufferSource {
     pub selector: Option<Selector>,
     /// Those of the namespace that cover such a pod.
     pub quotas: Vec<Quota>,
+    /// A CronJob's.
+    pub firing: Option<Firing>,
+}
+
+/// When a CronJob makes its Jobs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Firing {
+    pub schedule: Schedule,
+    pub is_suspended: bool,
 }
 
 impl BufferSource {
     pub fn new(pod: Result<Arc<Pod>, String>) -> Self {
-        Self { pod, generation: None, replicas: None, selector: None, quotas: Vec::new() }
+        Self {
+            pod,
+            generation: None,
+            replicas: None,
+            selector: None,
+            quotas: Vec::new(),
+            firing: None,
+        }
     }
 }
 

@@ -174,6 +174,8 @@ pub fn buffer(name: &str, replicas: u32) -> Buffer {
         replicas: Some(replicas),
         percentage: None,
         limits: Vec::new(),
+        schedule: None,
+        refills: false,
     };
     Buffer {
         key: ObjectKey::new(&"default".into(), &name.into()),

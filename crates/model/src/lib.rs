@@ -26,6 +26,7 @@ mod profile;
 mod quantity;
 mod resource_claim;
 mod resources;
+mod schedule;
 mod selector;
 mod shape;
 mod static_group;
@@ -36,7 +37,7 @@ mod workload;
 pub mod yaml;
 
 pub use batch::{Gang, PodGroup, PodGroupRef, PodTemplate, ProvisioningRequest};
-pub use buffer::{Buffer, BufferReference, BufferSource, BufferSpec, BufferStatus, Quota};
+pub use buffer::{Buffer, BufferReference, BufferSource, BufferSpec, BufferStatus, Firing, Quota};
 pub use capacity_quota::{CapacityQuota, QuotaStatus};
 pub use cluster::{Change, ClusterState, Devices, Hosted, Kind, Object, ObjectKey};
 pub use cluster_error::ClusterError;
@@ -52,7 +53,7 @@ pub use group::{
 };
 pub use intern::{Interned, Sym};
 pub use interruption::{Interruption, InterruptionKind};
-pub use jiff::Timestamp;
+pub use jiff::{Timestamp, tz::TimeZone};
 pub use job::{Containers, FailureAction, FailureMatch, FailureRule, FailureRules, Job};
 pub use labels::Labels;
 pub use machine_type::MachineType;
@@ -69,6 +70,7 @@ pub use resource_claim::{
     DeviceRequest, PodClaim, ResourceClaim,
 };
 pub use resources::{Amount, Resource, Resources};
+pub use schedule::{Schedule, time_zone};
 pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};
 pub use shape::{
     Constraints, DiskKind, HostPort, InlineDisk, PodAffinityTerm, PodShape, Protocol, Spread,

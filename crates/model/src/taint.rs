@@ -62,7 +62,9 @@ impl Taint {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, IntoStaticStr, Serialize, Deserialize,
+)]
 pub enum TolerationOperator {
     #[default]
     Equal,
@@ -71,7 +73,7 @@ pub enum TolerationOperator {
     Gt,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Toleration {
     /// `None` stands for every key.
     pub key: Option<Sym>,

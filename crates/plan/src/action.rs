@@ -7,7 +7,7 @@ use windlass_model::{
     CloudError, GroupId, Instance, Node, ObjectKey, OrderedMap, Pod, PodKey, Protections, Sym,
 };
 
-use crate::{Cause, Failure, Limit, Swap, Utilization};
+use crate::{Cause, Failure, Headroom, Limit, Swap, Utilization};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -84,8 +84,8 @@ pub struct Growth {
     pub motive: Motive,
     /// The pods planned onto the new nodes.
     pub pods: Vec<Arc<Pod>>,
-    /// The CapacityBuffers that get room on them.
-    pub buffers: Vec<ObjectKey>,
+    /// The CapacityBuffers and the learned headroom that get room on them.
+    pub buffers: Vec<Headroom>,
     /// The ProvisioningRequests that do.
     pub requests: Vec<ObjectKey>,
     /// Some are for pods that start together, so a part of them is of no use.
@@ -111,7 +111,7 @@ pub enum Motive {
     BelowMinimum,
     /// The nodes take the place of others.
     Replacement,
-    /// No pending pod needs the nodes, only CapacityBuffers.
+    /// No pending pod needs the nodes, only headroom.
     Buffers,
     /// No pending pod needs the nodes, but a ProvisioningRequest does.
     Requests,

@@ -1,18 +1,14 @@
 //! A limit on how many nodes may be disrupted at once, and when it holds.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr};
 
-use croner::{
-    Cron,
-    parser::{CronParser, Seconds, Year},
-};
 use jiff::{
     Timestamp,
     civil::{Date, DateTime},
     tz::TimeZone,
 };
 use wildmatch::WildMatch;
-use windlass_model::{GroupId, parse_duration};
+use windlass_model::{GroupId, Schedule, time_zone};
 
 use crate::DisruptionReason;
 
@@ -26,9 +22,7 @@ pub struct Budget {
     reasons: Vec<DisruptionReason>,
     /// None means every group.
     groups: Vec<WildMatch>,
-    /// It holds for so long after each time that the schedule names.
-    schedule: Option<(Cron, Duration)>,
-    zone: TimeZone,
+    schedule: Option<Schedule>,
     from: Option<Timestamp>,
     until: Option<Timestamp>,
     text: String,
@@ -60,13 +54,9 @@ impl Budget {
     }
 
     pub fn is_in_force(&self, now: Timestamp) -> bool {
-        let is_open = |(cron, duration): &(Cron, Duration)| {
-            let last = cron.find_previous_occurrence(&now.to_zoned(self.zone.clone()), true);
-            last.is_ok_and(|at| now.duration_since(at.timestamp()).unsigned_abs() < *duration)
-        };
         self.from.is_none_or(|from| from <= now)
             && self.until.is_none_or(|until| now < until)
-            && self.schedule.as_ref().is_none_or(is_open)
+            && self.schedule.as_ref().is_none_or(|it| it.is_open(now))
     }
 }
 
@@ -110,11 +100,12 @@ impl FromStr for Budget {
             reasons: list("reasons", reasons)?.into_iter().map(reason).collect::<Result<_, _>>()?,
             groups: list("groups", groups)?.into_iter().map(WildMatch::new).collect(),
             schedule: match (schedule, duration) {
-                (Some(schedule), Some(duration)) => Some((cron(schedule)?, length(duration)?)),
+                (Some(schedule), Some(duration)) => {
+                    Some(Schedule::parse(schedule, duration, zone)?)
+                }
                 (None, None) => None,
                 _ => return Err("give schedule and duration together".into()),
             },
-            zone,
             from,
             until,
             text: text.trim().into(),
@@ -147,26 +138,6 @@ fn reason(text: &str) -> Result<DisruptionReason, String> {
     let mut voluntary = DisruptionReason::ALL.into_iter().filter(|it| it.is_voluntary());
     let names = Vec::from_iter(voluntary.clone().map(DisruptionReason::code)).join(", ");
     voluntary.find(|it| it.code() == name).ok_or(format!("a budget limits {names}, not {text:?}"))
-}
-
-fn cron(text: &str) -> Result<Cron, String> {
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
-    let cron = parser.sloppy_ranges(true).build().parse(text).map_err(|error| {
-        format!("write schedule as five cron fields, as in 0 9 * * mon-fri: {error}")
-    })?;
-    let first = cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned(TimeZone::UTC), true);
-    first.map(|_| cron).map_err(|_| format!("the schedule {text:?} never comes"))
-}
-
-fn length(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text).ok().filter(|it| it.as_mins() > 0);
-    let how = || format!("write duration as at least a minute, as in 8h or 90m, not {text:?}");
-    duration.map(|it| it.unsigned_abs()).ok_or_else(how)
-}
-
-fn time_zone(name: &str) -> Result<TimeZone, String> {
-    let zone = TimeZone::get(name).ok().filter(|it| !it.is_unknown());
-    zone.ok_or_else(|| format!("there is no time zone {name:?}; write one like Europe/Berlin"))
 }
 
 /// A date alone stands for the whole of that day.

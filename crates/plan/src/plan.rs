@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use std::{sync::Arc, time::Duration};
 
-use windlass_model::{CapacityQuota, CloudError, GroupId, GroupOptions, Node, ObjectKey, Pod, Sym};
+use windlass_model::{CapacityQuota, CloudError, GroupId, GroupOptions, Node, Pod, Sym};
 
 use crate::{
-    Action, BufferReport, Costs, Halt, LaunchId, LifecycleReport, LifecycleWait, NodeCounts,
-    PodOutcome, RequestReport, Swap, SwapEnd, Totals, UnremovableReason, Wait,
+    Action, BufferReport, Costs, Forecast, Halt, Headroom, LaunchId, LifecycleReport,
+    LifecycleWait, NodeCounts, PodOutcome, RequestReport, Swap, SwapEnd, Totals, UnremovableReason,
+    Wait,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Plan {
     pub groups: Vec<GroupReport>,
     /// Oldest first.
     pub buffers: Vec<BufferReport>,
+    /// With `--learned-headroom`.
+    pub forecast: Option<Forecast>,
     /// The ProvisioningRequests of our classes that are not over, oldest first.
     pub requests: Vec<RequestReport>,
     pub quotas: Vec<QuotaReport>,
@@ -92,7 +95,7 @@ pub enum Notice {
     /// A node was bought for the buffer of this name, and turned out not to take its pods.
     RoomUnusable {
         group: GroupId,
-        buffer: ObjectKey,
+        buffer: Headroom,
         node: Sym,
         pause: Duration,
     },

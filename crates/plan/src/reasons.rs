@@ -2,6 +2,7 @@
 
 mod buffers;
 mod fixes;
+mod forecast;
 mod groups;
 mod lifecycle;
 mod nodes;
@@ -9,7 +10,8 @@ mod pods;
 mod requests;
 mod swaps;
 
-pub use buffers::{BufferReport, BufferState};
+pub use buffers::{BufferReport, BufferState, Headroom};
+pub use forecast::{ClassForecast, Forecast, Standing, TrackRecord};
 pub use lifecycle::{Cause, LifecycleReport, LifecycleWait, RepairBrake};
 pub use nodes::{
     Blocker, Cooldown, JobRisk, StartupWait, SurgeObstacle, UnremovableReason, Utilization, Wait,

@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use smart_default::SmartDefault;
-use windlass_model::{Pod, Scheduling, Sym};
+use windlass_model::{Pod, Scheduling, Sym, TimeZone};
 
 use crate::{Budget, Effort, Window};
 
@@ -19,6 +19,7 @@ pub struct Settings {
     pub steer_pods: Option<bool>,
     pub pods: PodSettings,
     pub buffers: BufferSettings,
+    pub forecast: ForecastSettings,
     pub requests: RequestSettings,
     pub capacity_quotas: bool,
     pub nodes: NodeSettings,
@@ -80,6 +81,18 @@ impl BufferSettings {
     pub fn are_followed(&self) -> bool {
         self.controller || self.keep_room
     }
+}
+
+/// Learned headroom.
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
+pub struct ForecastSettings {
+    pub enabled: bool,
+    /// Of what all nodes have cost in the last seven days.
+    #[default(3.0)]
+    pub max_cost_percentage: f64,
+    /// The load follows its clock.
+    #[default(TimeZone::UTC)]
+    pub zone: TimeZone,
 }
 
 /// What is done with ProvisioningRequests.

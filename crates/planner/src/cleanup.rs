@@ -8,6 +8,7 @@ use windlass_plan::{
 };
 
 use crate::{
+    buffers::Reserve,
     inventory::{GroupFacts, NodeState},
     launches::{Attempt, GroupLaunches, Launches},
     limits,
@@ -47,7 +48,12 @@ pub(crate) fn decide(pass: &Pass, launches: &Launches) -> Vec<Action> {
 
 /// A group replaces a lost instance by itself. If it was doomed first, its pods have had room bought
 /// already, so the group's own new instance is ended before it can join.
-pub(crate) fn relaunches(pass: &Pass, launches: &Launches, layout: &[PlannedNode]) -> Vec<Action> {
+pub(crate) fn relaunches(
+    pass: &Pass,
+    launches: &Launches,
+    layout: &[PlannedNode],
+    reserve: &Reserve,
+) -> Vec<Action> {
     let mut actions = Vec::new();
     let groups = pass.inventory.groups.iter().zip(&pass.node_templates);
     for ((facts, template), launches) in groups.zip(launches.groups.values()) {
@@ -65,7 +71,7 @@ pub(crate) fn relaunches(pass: &Pass, launches: &Launches, layout: &[PlannedNode
             coming.saturating_sub(layout.iter().filter(|it| it.group == facts.group.id).count());
         if (!facts.current || facts.surging || pass.halt.is_some() || pass.pause != Pause::None)
             || !pass.settings.scale_down.enabled
-            || !pass.cluster.buffers.is_empty()
+            || !reserve.wants.is_empty()
             || limits::committed(pass).floor(&template.footprint, &pass.settings.limits).is_some()
         {
             continue;

@@ -1,5 +1,6 @@
 //! Matches Nodes with instances, and classifies both.
 
+mod boots;
 mod group;
 mod node;
 mod notices;
@@ -73,6 +74,8 @@ pub(crate) struct Observations {
     reclaimed: Option<Moment>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reclaims: Option<reclaims::Reclaims>,
+    #[serde(default, skip_serializing_if = "boots::Boots::is_empty")]
+    boots: boots::Boots,
     /// Its instances that were doomed and in service at the last pass.
     #[serde(skip)]
     doomed: Vec<Sym>,
@@ -164,7 +167,9 @@ impl<'a> InventoryTaker<'a, '_> {
                 facts.add_unregistered(instance, watches_current, launches, health, timers);
             }
             facts.conclude(&inventory.nodes, health);
-            facts.ids_have_matched = self.memory.groups[&facts.group.id].ids_have_matched;
+            let seen = &mut self.memory.groups[&facts.group.id];
+            facts.booted.into_iter().for_each(|it| seen.boots.note(it));
+            (facts.ids_have_matched, facts.boot_time) = (seen.ids_have_matched, seen.boots.usual());
             if !facts.foreign {
                 facts.review_launches(launches, watches_current, health, timers, &mut notices);
             }

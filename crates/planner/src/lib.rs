@@ -32,6 +32,7 @@ mod cleanup;
 mod mix;
 mod requests;
 
+mod forecast;
 mod proactive;
 
 mod provisioning;
@@ -168,9 +169,14 @@ impl<'a> AfterInventory<'a> {
         let (start, now) = (world.checkpoint(), pass.timers.now);
         let mut actions = cleanup::decide(pass, &memory.launches);
         let dispensable = &memory.disruption.survey.dispensable;
-        let provisioned =
-            provisioning::decide(pass, world, &mut memory.provisioning, dispensable, chooser);
-        actions.extend(cleanup::relaunches(pass, &memory.launches, &provisioned.layout));
+        let memories = (&mut memory.provisioning, &mut memory.forecast);
+        let provisioned = provisioning::decide(pass, world, memories, dispensable, chooser);
+        actions.extend(cleanup::relaunches(
+            pass,
+            &memory.launches,
+            &provisioned.layout,
+            &provisioned.expected.reserve,
+        ));
         actions.extend(provisioned.growths.iter().cloned().map(Action::Grow));
         if pass.settings.dry_run {
             // Whoever else grows a group does so in our place, so removals wait as after our own.
@@ -208,6 +214,7 @@ impl AfterProvisioning<'_> {
             launches,
             disruption,
         );
+        memory.forecast.charge(&pass, &self.provisioned.speculative, &disrupted.verdicts);
         report::plan(&pass, memory, self.actions, notices, self.provisioned, disrupted)
     }
 }

@@ -44,12 +44,14 @@ use whole::Verdict;
 use windlass_fit::{NodeId, World, is_replacement};
 use windlass_model::{Interned, OrderedMap, OrderedSet, Pod, PodKey, PodShape, Sym};
 use windlass_plan::{
-    BufferReport, Growth, Notice, PlannedNode, PodOutcome, PodReport, RequestReport,
+    BufferReport, Forecast, Growth, Headroom, Notice, PlannedNode, PodOutcome, PodReport,
+    RequestReport,
 };
 
 use crate::{
     buffers::{self, Reserve},
     demand::{self, Demand, Gangs},
+    forecast::ForecastMemory,
     inventory::GroupFacts,
     limits::GrowthLimits,
     pass::Pass,
@@ -72,6 +74,8 @@ pub(crate) struct ProvisioningMemory {
     last: Carried,
     #[serde(skip)]
     requests: RequestMemory,
+    #[serde(skip)]
+    baselines: buffers::Baselines,
 }
 
 fn store_wary<S: Serializer>(guards: &PerGroup<RunawayGuard>, to: S) -> Result<S::Ok, S::Error> {
@@ -121,6 +125,9 @@ pub(crate) struct Provisioned {
     pub layout: Vec<PlannedNode>,
     pub seating: Seating,
     pub buffers: Vec<BufferReport>,
+    pub forecast: Option<Forecast>,
+    /// The group of each node that is on its way for learned headroom alone.
+    pub speculative: Vec<usize>,
     pub requests: Vec<RequestReport>,
     pub notices: Vec<Notice>,
     /// Planning reached its time limit, and the next pass would get further.
@@ -208,7 +215,7 @@ struct Planning<'a, 'w> {
 pub(crate) fn decide(
     pass: &Pass,
     world: &mut World,
-    memory: &mut ProvisioningMemory,
+    (memory, learned): (&mut ProvisioningMemory, &mut ForecastMemory),
     dispensable: &FxHashSet<Sym>,
     chooser: &mut ExpanderChain,
 ) -> Provisioned {
@@ -218,7 +225,8 @@ pub(crate) fn decide(
     let expected = memory.proactive.expected(pass, &mut notices);
     let (mut demands, mut pods) = demand::gather(pass, world, &gangs, expected);
     let (claimants, requests) = memory.requests.gather(pass);
-    let (wants, buffers) = buffers::gather(pass);
+    let (mut wants, mut buffers) = buffers::gather(pass, &mut memory.baselines);
+    let mut forecast = learned.gather(pass, &buffers, &mut wants);
     memory.find_stored_shapes(pass, &wants);
     if let Some(halt) = pass.halt {
         let halted = |it: Demand| PodReport { pods: it.pods, answer: PodOutcome::Halted(halt) };
@@ -228,6 +236,7 @@ pub(crate) fn decide(
         return Provisioned {
             pods: pending_only(pass, pods),
             buffers,
+            forecast,
             requests,
             notices,
             expected,
@@ -255,6 +264,7 @@ pub(crate) fn decide(
         return Provisioned {
             pods,
             buffers,
+            forecast,
             requests,
             notices,
             expected,
@@ -265,13 +275,13 @@ pub(crate) fn decide(
     demands.sort_by_cached_key(|demand| memory.last.fairness.rank(demand));
     let (demands, stages) = stages::arrange(demands, &gangs, claimants);
     let start = world.checkpoint();
-    let (mut provisioned, carried) = loop {
+    let (mut provisioned, found, carried) = loop {
         let awaited = chooser.awaits_advice();
         let room = refill::Room { wants: &wants, demands: &headroom, dispensable };
         let outcome = Planning::new(pass, memory, world, &demands, chooser).run(
             &stages,
             room,
-            (buffers.clone(), requests.clone()),
+            requests.clone(),
             chooser,
         );
         // Later rounds can undo earlier ones, so a purchase is made whole or not at all. A chooser
@@ -294,7 +304,16 @@ pub(crate) fn decide(
     memory.last = carried;
     memory.requests.note(pass, &provisioned.requests);
     pods.append(&mut provisioned.pods);
-    Provisioned { pods: pending_only(pass, pods), notices, ..provisioned }
+    for (want, refill::Found { free, coming, state }) in wants.iter().zip(found) {
+        if let (Headroom::Learned(_), Some(forecast)) = (&want.buffer, &mut forecast) {
+            let it = &mut forecast.classes[want.report];
+            (it.free, it.coming, it.state) = (free, coming, state);
+        } else {
+            let it = &mut buffers[want.report];
+            (it.free, it.coming, it.state) = (free, coming, state);
+        }
+    }
+    Provisioned { pods: pending_only(pass, pods), notices, buffers, forecast, ..provisioned }
 }
 
 /// Leaves out the pods that are only foreseen.
@@ -347,9 +366,9 @@ impl<'a, 'w> Planning<'a, 'w> {
         mut self,
         stages: &'a [Stage],
         room: refill::Room<'a>,
-        (mut buffers, mut requests): (Vec<BufferReport>, Vec<RequestReport>),
+        mut requests: Vec<RequestReport>,
         chooser: &mut ExpanderChain,
-    ) -> (Provisioned, Carried) {
+    ) -> (Provisioned, Vec<refill::Found>, Carried) {
         let demands = self.demands;
         self.serve(stages, chooser);
         let device_trials = self.buy_to_learn(chooser);
@@ -362,7 +381,7 @@ impl<'a, 'w> Planning<'a, 'w> {
         let outcomes = self.outcomes();
         let mut planned = self.planned_nodes();
         let last_for_pods = planned.iter().max().copied();
-        let refill = self.refill(room, &outcomes.limited, chooser, &mut buffers);
+        let refill = self.refill(room, &outcomes.limited, chooser);
         planned.extend(
             self.planned_nodes().into_iter().filter(|it| Some(it) > last_for_pods.as_ref()),
         );
@@ -389,11 +408,14 @@ impl<'a, 'w> Planning<'a, 'w> {
                 pods,
                 layout,
                 seating,
-                buffers,
+                buffers: Vec::new(),
+                forecast: None,
+                speculative: refill.speculative,
                 requests,
                 notices,
                 unfinished,
             },
+            refill.found,
             Carried {
                 assignments,
                 named,

@@ -43,6 +43,7 @@ pub(crate) fn plan(
         lifecycle: disrupted.lifecycle,
         groups,
         buffers: provisioned.buffers,
+        forecast: provisioned.forecast,
         requests: provisioned.requests,
         quotas: limits::quota_reports(pass),
         counts: pass.inventory.counts,
@@ -70,7 +71,9 @@ fn withhold(plan: &mut Plan) {
     let grows = |group: &GroupId| {
         actions.iter().any(|it| matches!(it, Action::Grow(it) if it.group == *group))
     };
-    let of_buffers = plan.buffers.iter_mut().filter_map(|report| match &mut report.state {
+    let learned = plan.forecast.iter_mut().flat_map(|it| &mut it.classes).map(|it| &mut it.state);
+    let states = plan.buffers.iter_mut().map(|it| &mut it.state).chain(learned);
+    let of_buffers = states.filter_map(|state| match state {
         BufferState::Short(answer) => Some(answer),
         _ => None,
     });

@@ -14,6 +14,7 @@ use windlass_plan::Outcome;
 
 use crate::{
     disruption::DisruptionMemory,
+    forecast::ForecastMemory,
     inventory::InventoryMemory,
     launches::{Attempt, Launches},
     per_group::PerGroup,
@@ -39,6 +40,8 @@ pub struct Memory {
     pub(crate) disruption: DisruptionMemory,
     #[serde(skip_serializing_if = "ProvisioningMemory::stores_nothing")]
     pub(crate) provisioning: ProvisioningMemory,
+    #[serde(skip_serializing_if = "ForecastMemory::stores_nothing")]
+    pub(crate) forecast: ForecastMemory,
     #[serde(skip)]
     pub(crate) steering: crate::steering::Steering,
     /// The time of this process's first pass.

@@ -1,6 +1,7 @@
 //! Scenario files: one document of our own, and Kubernetes manifests in it or beside it.
 
 mod changes;
+mod cron_job;
 mod error;
 mod faults;
 mod field;

@@ -141,6 +141,7 @@ impl Observer for Connection {
         world.count("passes");
         world.keep_reasons(pass.plan);
         world.hear_of_swaps(pass.plan);
+        world.hear_of_peaks(pass.plan);
         world.hear_of_grows(pass.plan);
         self.shared.onlooker.iter().for_each(|it| it.planned(pass));
     }

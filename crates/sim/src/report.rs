@@ -55,6 +55,8 @@ impl Report {
 pub struct PodWaits {
     pub scheduled: u32,
     pub still_waiting: u32,
+    /// They waited for over ten seconds, as a pod does whose node has to boot.
+    pub delayed: u32,
     pub median_seconds: f64,
     pub p99_seconds: f64,
     pub max_seconds: f64,

@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use smart_default::SmartDefault;
 use windlass_model::{
-    AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, FailureRules, Group, GroupId,
-    InterruptionKind, Job, Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause, Pod, Pvc,
-    Resource, ResourceSlice, Resources, SchedulerProfile, Selector, Sym, Taint, Timestamp, names,
+    AttachLimit, CloudError, CloudErrorKind, DeclaredTemplate, FailureRules, Firing, Group,
+    GroupId, InterruptionKind, Job, Kind, Labels, NodeFault, Object, ObjectKey, OwnerKind, Pause,
+    Pod, Pvc, Resource, ResourceSlice, Resources, SchedulerProfile, Selector, Sym, Taint,
+    Timestamp, names,
 };
 
 #[derive(Clone, Debug, SmartDefault)]
@@ -138,6 +139,16 @@ pub struct Workload {
     pub completions: Option<u32>,
     /// For a Job: what makes it fail.
     pub failure: JobFailure,
+    /// Makes a Job the template of a CronJob, which starts none without a `run_time`.
+    pub cron: Option<(Firing, Concurrency)>,
+}
+
+/// What a CronJob does at its time while an earlier Job of it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Concurrency {
+    Allow,
+    Forbid,
+    Replace,
 }
 
 /// A Job's rules for failed pods, and where it stands at the start.
@@ -170,6 +181,7 @@ impl Workload {
             run_time: None,
             completions: None,
             failure: FailureRules::default().into(),
+            cron: None,
         }
     }
 

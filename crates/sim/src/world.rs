@@ -5,6 +5,7 @@ mod buffers;
 mod call_offs;
 #[cfg(test)]
 mod conformance;
+mod cron_jobs;
 mod decisions;
 mod devices;
 mod faults;
@@ -63,6 +64,8 @@ pub(crate) struct World {
     reaction_due: bool,
     /// A node has come or opened, or a pod has left one, since the scheduler last ran.
     has_new_room: bool,
+    /// How many nodes the scheduler has looked at in a large cluster.
+    nodes_searched: usize,
     groups: OrderedMap<GroupId, groups::ScalingGroup>,
     /// Nodes whose kubelet does not answer.
     silent: OrderedSet<Sym>,
@@ -72,6 +75,7 @@ pub(crate) struct World {
     pods: OrderedMap<PodKey, pods::PodState>,
     workloads: workloads::Workloads,
     jobs: OrderedMap<ObjectKey, jobs::JobState>,
+    cron_jobs: OrderedMap<ObjectKey, cron_jobs::CronJob>,
     /// Those that wait for a drain.
     call_offs: Vec<CallOff>,
     pdbs: OrderedMap<ObjectKey, pdbs::BudgetState>,
@@ -101,6 +105,7 @@ impl World {
             setting_up: true,
             reaction_due: false,
             has_new_room: false,
+            nodes_searched: 0,
             groups: OrderedMap::default(),
             silent: OrderedSet::default(),
             flawed: OrderedSet::default(),
@@ -108,6 +113,7 @@ impl World {
             pods: OrderedMap::default(),
             workloads: workloads::Workloads::default(),
             jobs: OrderedMap::default(),
+            cron_jobs: OrderedMap::default(),
             call_offs: Vec::new(),
             pdbs: OrderedMap::default(),
             buffers: buffers::Buffers::new(&settings.planner.buffers),

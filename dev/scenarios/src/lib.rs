@@ -2,6 +2,7 @@
 
 pub mod build;
 mod coverage;
+pub mod fortnight;
 pub mod manifests;
 mod random;
 

@@ -46,13 +46,21 @@ pub struct Autoscaler {
 
 impl Autoscaler {
     pub fn spawn(command: &mut Command, is_windlass: bool, log: &Path) -> Result<Self> {
+        Self::spawn_with(command, log, |port, ui_port| {
+            let ui = is_windlass.then(|| format!("--ui-address=127.0.0.1:{ui_port}"));
+            ui.into_iter().chain([format!("--address=127.0.0.1:{port}")])
+        })
+    }
+
+    /// `flags` makes it listen on two ports, of which [`Self::get`] asks the first.
+    pub fn spawn_with<Flags: IntoIterator<Item = String>>(
+        command: &mut Command,
+        log: &Path,
+        flags: impl FnOnce(u16, u16) -> Flags,
+    ) -> Result<Self> {
         let (port, ui_port) = (Port::reserve()?, Port::reserve()?);
-        if is_windlass {
-            command.arg(format!("--ui-address=127.0.0.1:{}", ui_port.number));
-        }
         let http = reqwest::blocking::Client::builder().no_proxy().build()?;
-        let process =
-            Process::spawn(command.arg(format!("--address=127.0.0.1:{}", port.number)), log)?;
+        let process = Process::spawn(command.args(flags(port.number, ui_port.number)), log)?;
         Ok(Self { process, quiet: false, http, port, ui_port })
     }
 

@@ -38,28 +38,45 @@ impl Karpenter {
         plane.start_scheduler(&[])?;
         plane.start_controller_manager()?;
         let client = plane.client();
+        Self::install(
+            client,
+            source,
+            &node_class_and_pool(groups[0].boot_delay, consolidate_after),
+        )?;
+        let (types, ports) = (plane.file("types.json"), [Port::reserve()?, Port::reserve()?]);
+        let by_machine = groups.chunk_by(|a, b| a.machine.name == b.machine.name);
+        fs::write(&types, Value::from_iter(by_machine.map(instance_type)).to_string())?;
+        let mut command = Self::command(binary, &plane.admin_kubeconfig("karpenter")?, &types);
+        command.args(Self::port_flags(ports[0].number, ports[1].number));
+        let process = Process::spawn(&mut command, &plane.file("karpenter.log"))?;
+        Ok(Self { process, kubelet: Kubelet::for_any_node(client), plane, _ports: ports })
+    }
+
+    /// Creates the CRDs in `source`, and then these objects.
+    pub fn install(client: &Client, source: &Path, objects: &[Value]) -> Result<()> {
         for folder in ["pkg/apis/crds", "kwok/apis/crds"].map(|it| source.join(it)) {
             for file in fs::read_dir(&folder).with_context(|| folder.display().to_string())? {
                 client.create(&serde_saphyr::from_str(&fs::read_to_string(file?.path())?)?)?;
             }
         }
-        for object in node_class_and_pool(groups[0].boot_delay, consolidate_after) {
-            wait_until("Karpenter's kinds to be served", || Ok(client.create(&object).is_ok()))?;
-        }
-        let (types, ports) = (plane.file("types.json"), [Port::reserve()?, Port::reserve()?]);
-        let by_machine = groups.chunk_by(|a, b| a.machine.name == b.machine.name);
-        fs::write(&types, Value::from_iter(by_machine.map(instance_type)).to_string())?;
+        objects.iter().try_for_each(|object| {
+            wait_until("Karpenter's kinds to be served", || Ok(client.create(object).is_ok()))
+        })
+    }
+
+    pub fn command(binary: &Path, kubeconfig: &Path, instance_types: &Path) -> Command {
         let mut command = Command::new(binary);
         command
             .env_clear()
-            .env("KUBECONFIG", plane.admin_kubeconfig("karpenter")?)
+            .env("KUBECONFIG", kubeconfig)
             .env("SYSTEM_NAMESPACE", "kube-system")
             .arg("--disable-leader-election")
-            .arg(format!("--instance-types-file-path={}", types.display()))
-            .arg(format!("--metrics-port={}", ports[0].number))
-            .arg(format!("--health-probe-port={}", ports[1].number));
-        let process = Process::spawn(&mut command, &plane.file("karpenter.log"))?;
-        Ok(Self { process, kubelet: Kubelet::for_any_node(client), plane, _ports: ports })
+            .arg(format!("--instance-types-file-path={}", instance_types.display()));
+        command
+    }
+
+    pub fn port_flags(health: u16, metrics: u16) -> [String; 2] {
+        [format!("--health-probe-port={health}"), format!("--metrics-port={metrics}")]
     }
 
     pub fn client(&self) -> &Client {

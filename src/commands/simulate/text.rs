@@ -181,7 +181,12 @@ impl Page {
     fn summary(&mut self, report: &Report) {
         let Report { pods, nodes, utilization, .. } = report;
         let waits = match pods.max_seconds > 0.0 {
-            true => format!("median {}, p99 {}", span(pods.median_seconds), span(pods.p99_seconds)),
+            true => format!(
+                "median {}, p99 {}; {} over 10s",
+                span(pods.median_seconds),
+                span(pods.p99_seconds),
+                pods.delayed
+            ),
             false => "none".to_owned(),
         };
         let (cpu, memory) = (utilization.cpu * 100.0, utilization.memory * 100.0);

@@ -3,21 +3,38 @@
 //! The reasons of the API's conditions are Cluster Autoscaler's, because scripts match on them.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     mem::{Discriminant, discriminant},
 };
 
 use windlass_model::{Buffer, BufferReference, BufferStatus, Condition, ObjectKey, Sym};
-use windlass_plan::{BufferReport, BufferSettings, BufferState, PodOutcome};
+use windlass_plan::{BufferReport, BufferSettings, BufferState, Forecast, PodOutcome, Standing};
 
 use crate::{Decision, StatusUpdate, context::Context};
 
 #[derive(Default)]
 pub(super) struct Buffers {
     stuck: HashSet<(ObjectKey, Discriminant<BufferState>)>,
+    /// Each class of learned headroom with its standing, and whether it expects a rise now.
+    learned: HashMap<Sym, (Standing, bool)>,
 }
 
 impl Buffers {
+    pub fn report_forecast(&mut self, context: &Context, forecast: Option<&Forecast>) {
+        let known = std::mem::take(&mut self.learned);
+        for class in forecast.into_iter().flat_map(|it| &it.classes) {
+            let (standing, expects) = (class.standing, class.expected > 0);
+            // The cap shows only while room is wanted, so its going is no news.
+            let is_news = |(was, expected): &(Standing, bool)| {
+                (expects && !expected) || (standing != *was && *was != Standing::Capped)
+            };
+            if known.get(&class.name).is_none_or(is_news) {
+                context.announce(Decision::Forecast(class.clone()));
+            }
+            self.learned.insert(class.name.clone(), (standing, expects));
+        }
+    }
+
     pub fn report(&mut self, context: &Context, reports: &[BufferReport]) {
         let known = std::mem::take(&mut self.stuck);
         for report in reports {
@@ -100,6 +117,7 @@ fn availability(report: &BufferReport) -> Finding {
     let reason = match &report.state {
         BufferState::Free => "RoomIsFree",
         BufferState::Faulty(_) => "NotReadyForProvisioning",
+        BufferState::NotDue(_) => "NotDue",
         BufferState::Yielding(_) => "PodsComeFirst",
         BufferState::Short(
             PodOutcome::Bought(_) | PodOutcome::Coming(_) | PodOutcome::Learning(_),

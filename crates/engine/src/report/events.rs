@@ -165,6 +165,7 @@ fn without_id(decision: &Decision) -> Vec<Event> {
         | Decision::State(_)
         | Decision::Prices(PriceNotice::FileRead)
         | Decision::BufferStuck(_)
+        | Decision::Forecast(_)
         | Decision::Request(_)
         | Decision::CloudReadable => return Vec::new(),
     };

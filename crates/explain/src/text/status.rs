@@ -6,7 +6,8 @@ use windlass_plan::counted;
 
 use super::{Page, Row, cost, first_rows, reason_rows, rows};
 use crate::view::{
-    Candidate, GroupStatus, Hold, LifecycleNodes, PendingWorkload, Reason, Status, Usage,
+    Candidate, GroupStatus, Hold, LearnedHeadroom, LifecycleNodes, PendingWorkload, Reason, Status,
+    Usage,
 };
 
 type Column = (&'static str, fn(&GroupStatus) -> String);
@@ -44,6 +45,16 @@ pub(super) fn write(status: &Status) -> Page<'_> {
         reason_rows(&[format!("{}/{}", it.namespace, it.name)], &it.reason)
     });
     page.section("Capacity buffers", buffers);
+    if let Some(LearnedHeadroom { classes, spent, allowed }) = &status.learned_headroom {
+        let title = format!(
+            "Learned headroom: {:.0}% of its cap spent in the last 7 days",
+            spent / allowed.max(1e-9) * 100.0
+        );
+        page.section(
+            &title,
+            rows(classes, |it| reason_rows(slice::from_ref(&it.name), &it.reason)),
+        );
+    }
     let requests = first_rows(&status.requests, |it| {
         reason_rows(&[format!("{}/{}", it.namespace, it.name)], &it.reason)
     });

@@ -129,6 +129,9 @@ pub(super) fn heading(keep: &UnremovableReason) -> (&'static str, &'static str) 
         UnremovableReason::RoomRefused(_) => ("room_refused", "The scheduler refused room"),
         UnremovableReason::Parted { .. } => ("parted", "Pods that share it might be parted"),
         UnremovableReason::Booked(_) => ("booked", "Holds a ProvisioningRequest's room"),
+        UnremovableReason::Buffer(windlass_plan::Headroom::Learned(_)) => {
+            ("learned_headroom", "Holds room for an expected rise")
+        }
         UnremovableReason::Buffer(_) => ("buffer", "Holds a capacity buffer's room"),
         UnremovableReason::RemovalFailed(_) => ("removal_failed", "The last removal failed"),
         UnremovableReason::Replacing => ("replacing", "Replacing other nodes"),

@@ -6,8 +6,8 @@ use windlass_model::{GroupId, OrderedMap, Timestamp, names};
 use windlass_plan::{GroupReport, Growth, Id, Wait};
 
 use super::{
-    BufferStatus, Costs, DeviceUse, DryRun, LifecycleNodes, Load, PendingWorkload, QuotaStatus,
-    Reason, RequestStatus, ScaleDown, Scene, Stamp,
+    BufferStatus, Costs, DeviceUse, DryRun, LearnedHeadroom, LifecycleNodes, Load, PendingWorkload,
+    QuotaStatus, Reason, RequestStatus, ScaleDown, Scene, Stamp,
 };
 use crate::frame::whole_seconds;
 
@@ -22,6 +22,8 @@ pub struct Status {
     pub pending: Vec<PendingWorkload>,
     #[serde(default)]
     pub buffers: Vec<BufferStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learned_headroom: Option<LearnedHeadroom>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<RequestStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -96,6 +98,7 @@ impl Status {
             groups: groups(scene),
             pending: PendingWorkload::all(&scene.frame),
             buffers: scene.frame.plan.buffers.iter().map(Into::into).collect(),
+            learned_headroom: scene.frame.plan.forecast.as_ref().map(Into::into),
             requests: scene.frame.plan.requests.iter().map(Into::into).collect(),
             quotas: scene.frame.plan.quotas.iter().map(Into::into).collect(),
             devices: DeviceUse::all(&scene.frame),

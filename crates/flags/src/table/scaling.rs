@@ -19,6 +19,8 @@ pub(super) static SCALE_UP: Section = Section {
         /// A burst of pods is planned for once no more have come for this long.
         "scale-up-gather-quiet": DURATION = "150ms" => engine.gather_quiet;
         /// The longest that the first pod of a burst waits for the rest.
+        "scale-up-gather-first": DURATION = "350ms" => engine.gather_first;
+        /// The longest that any later pod of a burst waits, and the first pod too.
         "scale-up-gather-max": DURATION = "2s" => engine.gather_max;
         /// Launches no node for pods younger than this. A pod's annotation can ask for longer.
         "new-pod-scale-up-delay": DURATION = "0s" => engine.planner.pods.new_pod_delay;
@@ -49,6 +51,13 @@ pub(super) static SCALE_UP: Section = Section {
         /// Has the API server admit a CapacityBuffer's template as a pod, without storing it, to
         /// see what defaults and webhooks add. It needs `create` on pods.
         "capacity-buffer-pod-dry-run-enabled": SWITCH = "true" => api.admit_buffer_pods;
+        /// Learns the load's daily and weekly pattern, and has nodes Ready before it rises.
+        "learned-headroom": SWITCH = "false" => engine.planner.forecast.enabled;
+        /// The most that it may spend, of what all nodes have cost in the last seven days.
+        "learned-headroom-max-cost-percentage": PERCENT = "3"
+            => engine.planner.forecast.max_cost_percentage;
+        /// The time zone whose clock the load follows, such as `Europe/Berlin`.
+        "learned-headroom-time-zone": TIME_ZONE = "UTC" => engine.planner.forecast.zone;
     },
 };
 

@@ -8,7 +8,8 @@ const SYNTAX: &str = "\
 <!-- Generated from crates/flags/src/table. To refresh: UPDATE_DOCS=1 cargo test -->
 
 windlass takes the flags of Cluster Autoscaler 1.31 to 1.36. Where a default changed between those
-releases, it is the newest. Its own flags are `--scale-up-gather-quiet`, `--scale-up-gather-max`,
+releases, it is the newest. Its own flags are `--scale-up-gather-quiet`, `--scale-up-gather-first`,
+`--scale-up-gather-max`, `--learned-headroom`, `--learned-headroom-max-cost-percentage`, `--learned-headroom-time-zone`,
 `--max-removals-per-hour`, `--replace-nodes`, `--replace-min-saving`, `--replace-min-node-age`,
 `--replace-eviction-cost`, `--replace-payback-time`, `--steer-pods`,
 `--replace-max-at-once`, `--replace-max-per-hour`, `--replace-window`, `--repair-nodes`,

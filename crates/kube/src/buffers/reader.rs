@@ -9,11 +9,11 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use windlass_apiserver::{Api, ApiError, Outage};
-use windlass_model::{Buffer, BufferReference, BufferSource, Pod, Quota, Sym};
+use windlass_model::{Buffer, BufferReference, BufferSource, Firing, Pod, Quota, Schedule, Sym};
 use windlass_objects::{pod_from_template, pod_selector, quota};
 
 use super::BufferAccess;
-use crate::paths::{member, namespaced, pod_template};
+use crate::paths::{cron_job, member, namespaced, pod_template};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Webhooks and LimitRanges change too, if seldom.
@@ -101,6 +101,19 @@ impl Reader {
                 let mut object = self.api.get(&pod_template(namespace, name)).await?;
                 source.generation = object["metadata"]["generation"].as_i64();
                 Some(object["template"].take())
+            }
+            BufferReference::Workload { group, kind, name }
+                if *group == "batch" && *kind == "CronJob" =>
+            {
+                let spec = self.api.get(&cron_job(namespace, name)).await?["spec"].take();
+                let (job, times) = (&spec["jobTemplate"]["spec"], spec["schedule"].as_str());
+                let schedule =
+                    Schedule::of_cron_job(times.unwrap_or_default(), spec["timeZone"].as_str());
+                let schedule = schedule.map_err(Trouble::Lasting)?;
+                source.firing = Some(Firing { schedule, is_suspended: spec["suspend"] == true });
+                let most = count(&job["completions"]).unwrap_or(u32::MAX);
+                source.replicas = Some(count(&job["parallelism"]).unwrap_or(1).min(most));
+                Some(template_of(job))
             }
             BufferReference::Workload { group, kind, name } => {
                 match BUILT_IN.iter().find(|it| *group == it.0 && *kind == it.1) {

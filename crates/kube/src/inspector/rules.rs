@@ -65,6 +65,7 @@ pub fn in_use<'a>(config: &'a Config, lease: Option<&'a str>, acts: bool) -> Vec
                 add(&["get"], Rule { group, ..optional(resource, loss) });
             }
             add(&["get"], Rule { group: "apps", ..optional("deployments", loss) });
+            add(&["get"], Rule { group: "batch", ..optional("cronjobs", loss) });
             add(&["list"], optional("resourcequotas", "quotas do not limit CapacityBuffers"));
         }
         if access.admit {

@@ -1,15 +1,21 @@
 //! CapacityBuffers.
 
 use windlass_model::{
-    Buffer, BufferReference, BufferSpec, BufferStatus, Kind, Object, ObjectKey, Resource,
+    Buffer, BufferReference, BufferSpec, BufferStatus, Kind, Object, ObjectKey, Resource, Schedule,
+    TimeZone, time_zone,
 };
 
 use super::{Convert, condition, non_empty, quantity, uid};
 use crate::{error::Problems, wire};
 
+const SCHEDULE: &str = "windlass/schedule";
+const DURATION: &str = "windlass/duration";
+const TIME_ZONE: &str = "windlass/time-zone";
+const REFILL: &str = "windlass/refill";
+
 impl Convert for wire::Buffer {
     fn convert(self, _: Kind, key: &ObjectKey, problems: &mut Problems) -> Option<Object> {
-        let spec = spec(&self.spec, problems);
+        let spec = spec(&self, problems);
         let buffer = Buffer {
             key: key.clone(),
             uid: uid(&self.metadata, key),
@@ -23,7 +29,7 @@ impl Convert for wire::Buffer {
     }
 }
 
-fn spec(spec: &wire::BufferSpec, problems: &mut Problems) -> BufferSpec {
+fn spec(wire::Buffer { metadata, spec, .. }: &wire::Buffer, problems: &mut Problems) -> BufferSpec {
     let strategy = non_empty(&spec.provisioning_strategy);
     // What another strategy needs is not for us to judge.
     let ignored = &mut Problems::default();
@@ -42,7 +48,37 @@ fn spec(spec: &wire::BufferSpec, problems: &mut Problems) -> BufferSpec {
         problems
             .report("spec", "has no size: give replicas, limits, or a scalableRef's percentage");
     }
-    BufferSpec { strategy, reference, replicas: spec.replicas, percentage, limits }
+    let (schedule, refills) = timing(metadata).unwrap_or_else(|why| {
+        problems.report("metadata.annotations", &why);
+        (None, false)
+    });
+    BufferSpec {
+        strategy,
+        reference,
+        replicas: spec.replicas,
+        percentage,
+        limits,
+        schedule,
+        refills,
+    }
+}
+
+/// Its schedule, and whether it refills. A slip must not turn a morning's room into a standing one.
+fn timing(metadata: &wire::ObjectMeta) -> Result<(Option<Schedule>, bool), String> {
+    const KEYS: [&str; 4] = [SCHEDULE, DURATION, TIME_ZONE, REFILL];
+    let mut ours = metadata.annotations.keys().filter(|it| it.starts_with("windlass/")).peekable();
+    if ours.peek().is_none() {
+        return Ok((None, false));
+    } else if let Some(key) = ours.find(|it| !KEYS.contains(&it.as_str())) {
+        return Err(format!("there is no annotation {key:?}; there are {}", KEYS.join(", ")));
+    }
+    let [schedule, duration, zone, refill] = KEYS.map(|it| metadata.annotation(it).map(str::trim));
+    let (schedule, duration) =
+        schedule.zip(duration).ok_or_else(|| format!("give both {SCHEDULE} and {DURATION}"))?;
+    let zone = zone.map_or(Ok(TimeZone::UTC), time_zone)?;
+    let refills = refill.map_or(Ok(false), |it| it.to_ascii_lowercase().parse());
+    let refills = refills.map_err(|_| format!("write {REFILL} as \"true\" or \"false\""))?;
+    Ok((Some(Schedule::parse(schedule, duration, zone)?), refills))
 }
 
 fn reference(spec: &wire::BufferSpec, problems: &mut Problems) -> BufferReference {

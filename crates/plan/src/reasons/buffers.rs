@@ -2,14 +2,27 @@
 
 use std::{fmt, sync::Arc};
 
-use windlass_model::{Buffer, PodKey, Sym};
+use jiff::Zoned;
+use windlass_model::{Buffer, ObjectKey, Pod, PodKey, Sym};
 
 use crate::{Obstacle, PodOutcome, counted};
+
+/// What room is kept free for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+pub enum Headroom {
+    #[display("CapacityBuffer {_0}")]
+    Buffer(ObjectKey),
+    /// For the class of pods of this name.
+    #[display("the learned headroom ({_0})")]
+    Learned(Sym),
+}
 
 /// Room is counted in pods.
 #[derive(Clone, Debug)]
 pub struct BufferReport {
     pub buffer: Arc<Buffer>,
+    /// What the room is kept for, if any is.
+    pub pod: Option<Arc<Pod>>,
     pub wanted: u32,
     /// The ResourceQuotas that cut it down to that.
     pub limited_by: Vec<Sym>,
@@ -30,6 +43,8 @@ pub enum BufferState {
     Faulty(String),
     /// It is sized, and pod injection is off.
     Unkept,
+    /// Its schedule is closed until this time. Without one, its CronJob is suspended.
+    NotDue(Option<Zoned>),
     Free,
     /// With what is done about the part that is furthest from being free.
     Short(PodOutcome),
@@ -70,7 +85,7 @@ impl fmt::Display for BufferReport {
     }
 }
 
-/// These words hold no count and no time, so they change only when the state does.
+/// These words hold no count and no time left, so they change only when the state does.
 impl fmt::Display for BufferState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -78,6 +93,10 @@ impl fmt::Display for BufferState {
             Self::Unread => f.write_str("what it refers to has not been read yet"),
             Self::Faulty(why) => f.write_str(why),
             Self::Unkept => f.write_str("--capacity-buffer-pod-injection-enabled is off"),
+            Self::NotDue(Some(at)) => {
+                write!(f, "its room is next due on {}", at.strftime("%a %F at %H:%M %Z"))
+            }
+            Self::NotDue(None) => f.write_str("its CronJob is suspended"),
             Self::Free => f.write_str("all its room is free"),
             Self::Short(PodOutcome::Bought(group) | PodOutcome::Coming(group)) => {
                 write!(f, "nodes of {group} are on their way")

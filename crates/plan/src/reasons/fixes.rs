@@ -206,7 +206,8 @@ impl UnremovableReason {
             Self::Parted { .. } => {
                 "make the pod affinity a preference, or run both in one pod".into()
             }
-            Self::Buffer(buffer) => format!("shrink CapacityBuffer {buffer}"),
+            Self::Buffer(buffer @ crate::Headroom::Buffer(_)) => format!("shrink {buffer}"),
+            Self::Buffer(_) => "lower --learned-headroom-max-cost-percentage".into(),
             Self::Braked(brake) => return LifecycleWait::Braked(brake.clone()).fix(),
             // A node that is well used needs no fix.
             Self::Busy { .. }

@@ -7,7 +7,7 @@ use windlass_model::{
     DoNotDisrupt, GoDuration, ObjectKey, Owner, PodKey, Resource, Sym, Unevaluated, names,
 };
 
-use crate::{Halt, Limit, NodeVerdict, RepairBrake, counted};
+use crate::{Halt, Headroom, Limit, NodeVerdict, RepairBrake, counted};
 
 /// Requests over allocatable, for the resource that decides.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,9 +87,8 @@ pub enum UnremovableReason {
     /// The pod must share a node with another, which might land where only that one fits.
     #[display("pod {pod} must share a node with {beside}, which might land where both do not fit")]
     Parted { pod: PodKey, beside: PodKey },
-    /// This CapacityBuffer would lose room.
-    #[display("CapacityBuffer {_0} needs the room")]
-    Buffer(ObjectKey),
+    #[display("{_0} needs the room")]
+    Buffer(Headroom),
     #[display("ProvisioningRequest {_0} has booked room on it")]
     Booked(ObjectKey),
     #[display("the last removal failed: {_0}")]

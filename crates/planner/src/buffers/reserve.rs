@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use windlass_fit::{NodeId, World};
-use windlass_model::{ObjectKey, OrderedMap, Pod};
-use windlass_plan::UnremovableReason;
+use windlass_model::{OrderedMap, Pod};
+use windlass_plan::{Headroom, UnremovableReason};
 
 use super::Want;
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 pub(crate) struct Reserve {
     pub wants: Vec<Want>,
     /// New nodes that were bought for a buffer, and may not show all they have yet.
-    pub awaited: OrderedMap<NodeId, ObjectKey>,
+    pub awaited: OrderedMap<NodeId, Headroom>,
 }
 
 /// The nodes that have room for some buffer, in an order that other nodes' coming and going does

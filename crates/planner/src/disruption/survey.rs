@@ -178,7 +178,8 @@ impl SurveyMemory {
                 NodeVerdict::Leaving => (false, false),
             };
             self.cache.cramped.extend(is_cramped.then(name));
-            self.dispensable.extend((could_go && pass.settings.buffers.keep_room).then(name));
+            let keeps_room = pass.settings.buffers.keep_room || pass.settings.forecast.enabled;
+            self.dispensable.extend((could_go && keeps_room).then(name));
         }
     }
 }

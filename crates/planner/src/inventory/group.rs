@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_model::{Group, Instance, InstanceState};
-use windlass_plan::{HealthSettings, NodeCounts, Notice, Problem, Settings};
+use windlass_plan::{HealthSettings, LaunchId, NodeCounts, Notice, Problem, Settings};
 
 use super::{node::NodeFacts, readiness};
 use crate::{
@@ -45,6 +45,10 @@ pub(crate) struct GroupFacts<'a> {
     pub reclaim_rate: f64,
     /// When each doomed instance has lately left it. The cloud may start another for each.
     pub losses: Vec<Moment>,
+    /// A launch of which a node has just turned Ready, and how long that took.
+    pub(super) booted: Option<(LaunchId, Duration)>,
+    /// How long its launches take, if any has been seen through.
+    pub boot_time: Option<Duration>,
 }
 
 impl<'a> GroupFacts<'a> {
@@ -105,6 +109,8 @@ impl<'a> GroupFacts<'a> {
             reclaimed: None,
             reclaim_rate: 0.0,
             losses: Vec::new(),
+            booted: None,
+            boot_time: None,
         }
     }
 

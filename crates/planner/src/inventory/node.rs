@@ -118,6 +118,10 @@ impl<'a> NodeFacts<'a> {
         if !ready && watched && ready_since.is_none() && group.current {
             group.time_out(record, limit);
         }
+        if let Some((launch, at)) = record.request.filter(|_| ready && ready_since.is_none()) {
+            let time = timers.now.age(at);
+            group.booted = group.booted.or((time < limit).then_some((launch, time)));
+        }
         self.ready_since = ready.then(|| ready_since.unwrap_or(timers.now.moment));
         self.settling = self.bought
             && self.ready_since.is_some_and(|since| !timers.passed(since, SETTLING_TIME));

@@ -1,8 +1,8 @@
 //! Turns the planned nodes into resizes.
 
 use windlass_fit::NodeId;
-use windlass_model::{ObjectKey, OrderedSet, names};
-use windlass_plan::{Growth, Motive, NodeType};
+use windlass_model::{OrderedSet, names};
+use windlass_plan::{Growth, Headroom, Motive, NodeType};
 
 use super::{Planning, outcomes::Purchase};
 use crate::{pass::Pass, requests};
@@ -13,7 +13,7 @@ impl Planning<'_, '_> {
         &self,
         planned: &[NodeId],
         for_pods: &[Purchase],
-        for_buffers: &OrderedSet<(usize, ObjectKey)>,
+        for_buffers: &OrderedSet<(usize, Headroom)>,
     ) -> Vec<Growth> {
         let groups = self.pass.inventory.groups.iter();
         let last_failure =

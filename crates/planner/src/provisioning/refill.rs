@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_fit::NodeId;
-use windlass_model::{GroupId, ObjectKey, OrderedSet, Pod, PodKey, Sym, Timestamp};
-use windlass_plan::{BufferReport, BufferState, Obstacle, PodOutcome};
+use windlass_model::{GroupId, OrderedSet, Pod, PodKey, Sym, Timestamp};
+use windlass_plan::{BufferState, Headroom, Obstacle, PodOutcome};
 
 use super::{
     Planning, Site, assignments::Assignment, companions::Companions, expander::ExpanderChain, twins,
@@ -27,7 +27,7 @@ const YIELD_AGAIN_AFTER: Duration = Duration::from_secs(30 * 60);
 pub(super) struct RefillMemory {
     pub assignments: Vec<Assignment>,
     /// Since when each buffer has lacked room. A group that failed before then gets another try.
-    short_since: FxHashMap<ObjectKey, Timestamp>,
+    short_since: FxHashMap<Headroom, Timestamp>,
     /// The pod that the buffers yielded to in the last pass.
     yielded_to: Option<PodKey>,
     /// The pods that may still have been pending when the buffers last stopped yielding, and when.
@@ -48,8 +48,20 @@ pub(super) struct Room<'a> {
 pub(super) struct Refill {
     pub reserve: Reserve,
     /// Each group that grows for a buffer, and that buffer.
-    pub purchases: OrderedSet<(usize, ObjectKey)>,
+    pub purchases: OrderedSet<(usize, Headroom)>,
+    /// One for each want.
+    pub found: Vec<Found>,
+    /// The group of each node that is on its way for learned headroom alone.
+    pub speculative: Vec<usize>,
     pub memory: RefillMemory,
+}
+
+/// For how many of a want's pods there is room on Ready nodes, and on others.
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub free: u32,
+    pub coming: u32,
+    pub state: BufferState,
 }
 
 /// One for each want. They have no pods, so nothing that reports on pods sees them.
@@ -74,7 +86,6 @@ impl<'a> Planning<'a, '_> {
         Room { wants, demands, dispensable }: Room<'a>,
         limited: &[(PodKey, GroupId)],
         chooser: &mut ExpanderChain,
-        reports: &mut [BufferReport],
     ) -> Refill {
         if wants.is_empty() {
             return Refill::default();
@@ -84,19 +95,19 @@ impl<'a> Planning<'a, '_> {
             last.yielded_in_vain.clone().filter(|(_, at)| !timers.passed(*at, YIELD_AGAIN_AFTER));
         if let Some(pod) = self.crowded_out(limited, dispensable, in_vain.as_ref().map(|it| &it.0))
         {
-            for want in wants {
-                reports[want.report].state = BufferState::Yielding(pod.clone());
-            }
+            let state = BufferState::Yielding(pod.clone());
+            let found = vec![Found { free: 0, coming: 0, state }; wants.len()];
             let memory = RefillMemory {
                 yielded_to: Some(pod),
                 yielded_in_vain: in_vain,
                 ..Default::default()
             };
-            return Refill { memory, ..Refill::default() };
+            return Refill { memory, found, ..Refill::default() };
         }
         let pending = |pod| limited.iter().map(|(it, _)| it.clone()).chain([pod]).collect();
         let in_vain =
             last.yielded_to.clone().map(|it| (pending(it), timers.now.moment)).or(in_vain);
+        let for_pods = FxHashSet::from_iter(self.placements.iter().map(|(_, node)| *node));
         self.turn_to(demands);
         self.use_free_room(wants);
         if self.runs.iter().any(|run| run.left > 0) {
@@ -104,7 +115,7 @@ impl<'a> Planning<'a, '_> {
             self.buy(chooser, self.pass.settings.effort.for_buying().start(self.world));
             self.buy_to_learn(chooser);
         }
-        let mut refill = self.report_on(wants.to_vec(), reports);
+        let mut refill = self.report_on(wants.to_vec(), for_pods);
         refill.memory.yielded_in_vain = in_vain;
         refill
     }
@@ -178,11 +189,12 @@ impl<'a> Planning<'a, '_> {
         ready.map(|it| it.id).collect()
     }
 
-    fn report_on(&mut self, wants: Vec<Want>, reports: &mut [BufferReport]) -> Refill {
+    fn report_on(&mut self, wants: Vec<Want>, mut spoken_for: FxHashSet<NodeId>) -> Refill {
         let (pass, ready, mut refill) = (self.pass, self.ready_nodes(), Refill::default());
         let id = |group: usize| pass.inventory.groups[group].group.id.clone();
+        let mut reports = vec![Found { free: 0, coming: 0, state: BufferState::Free }; wants.len()];
         for (demand, node) in &self.placements {
-            let (buffer, report) = (&wants[*demand].buffer, &mut reports[wants[*demand].report]);
+            let (buffer, report) = (&wants[*demand].buffer, &mut reports[*demand]);
             let site = self.sites[node];
             if let Site::Coming(_) = site {
                 refill.reserve.awaited.entry(*node).or_insert_with(|| buffer.clone());
@@ -199,9 +211,12 @@ impl<'a> Planning<'a, '_> {
                 }
             });
             report.coming += 1;
+            if spoken_for.insert(*node) && matches!(buffer, Headroom::Learned(_)) {
+                refill.speculative.extend(site.group());
+            }
         }
         for (demand, want) in wants.iter().enumerate() {
-            let (sample, report) = (&self.demands[demand].sample, &mut reports[want.report]);
+            let (sample, report) = (&self.demands[demand].sample, &mut reports[demand]);
             if let Some(&group) = self.learners.get(&demand) {
                 refill.purchases.insert((group, want.buffer.clone()));
                 report.state = BufferState::Short(PodOutcome::Learning(id(group)));
@@ -215,7 +230,7 @@ impl<'a> Planning<'a, '_> {
         // Room on a Ready node is found again without a assignment.
         self.placements.retain(|(_, node)| !ready.contains(node));
         refill.memory.assignments = self.assignments().0;
-        refill.reserve.wants = wants;
+        (refill.reserve.wants, refill.found) = (wants, reports);
         refill
     }
 

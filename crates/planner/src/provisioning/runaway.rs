@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use windlass_fit::{Verdict, World};
-use windlass_model::{Interned, ObjectKey, OrderedMap, PodShape, Taint, TaintEffect};
+use windlass_model::{Interned, OrderedMap, PodShape, Taint, TaintEffect};
 use windlass_plan::Notice;
 
 use super::by_shape::{ByShape, Stored};
@@ -242,11 +242,8 @@ fn judge<'a>(
         record.pause = (record.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         let group = pass.inventory.groups[group].group.id.clone();
         let (node, pause) = (node.node.name.clone(), record.pause);
-        return Some(match pod.owner.as_ref().filter(|_| is_buffer) {
-            Some(owner) => {
-                let buffer = ObjectKey::new(&pod.key.namespace, &owner.name);
-                Notice::RoomUnusable { group, buffer, node, pause }
-            }
+        return Some(match crate::buffers::headroom_of(pod).filter(|_| is_buffer) {
+            Some(buffer) => Notice::RoomUnusable { group, buffer, node, pause },
             None => Notice::ShapeRefused { group, pod: pod.clone(), node, pause },
         });
     }

@@ -66,6 +66,7 @@ impl Memory {
         let needed = self.templates.all().filter(|(_, it)| it.is_irreplaceable());
         state["templates"] = serde_json::to_value(FxHashMap::from_iter(needed)).unwrap_or_default();
         let parts = [
+            ("", "forecast"),
             ("", "templates"),
             ("", "provisioning"),
             ("/disruption", "survey"),

@@ -8,8 +8,8 @@ use windlass_model::{
     names,
 };
 use windlass_plan::{
-    Action, BufferSettings, BufferState, Expander, Motive, NodeVerdict, Obstacle, PodOutcome,
-    UnremovableReason,
+    Action, BufferSettings, BufferState, Expander, Headroom, Motive, NodeVerdict, Obstacle,
+    PodOutcome, UnremovableReason,
 };
 
 use crate::support::*;
@@ -161,7 +161,10 @@ fn only_the_nodes_that_the_room_needs_stay() {
     let plan = it.put(buffer("spare", 5, "cpu=1")).plan_after(minutes(11));
     assert_eq!(plan.removed(), "n1 n2");
     let key = fixtures::buffer("spare", 0).key;
-    assert_eq!(plan.verdict("n3"), &NodeVerdict::Stays(UnremovableReason::Buffer(key)));
+    assert_eq!(
+        plan.verdict("n3"),
+        &NodeVerdict::Stays(UnremovableReason::Buffer(Headroom::Buffer(key)))
+    );
 }
 
 #[test]

@@ -23,6 +23,10 @@ pub(super) struct Scene {
     pub nodes: OrderedMap<Sym, NodeStory>,
     pub pods: OrderedMap<PodKey, PodStory>,
     pub groups: OrderedMap<GroupId, GroupStory>,
+    /// The pods of each node, the nodes of each provider id, and the group that has it in service.
+    hosted: OrderedMap<Sym, OrderedSet<PodKey>>,
+    registered: OrderedMap<Sym, Vec<Sym>>,
+    in_service: OrderedMap<Sym, usize>,
     /// What each controller wants, and since when.
     pub controllers: OrderedMap<(OwnerKind, ObjectKey), (u32, Duration)>,
     pub overheads: OrderedMap<ObjectKey, Resources>,
@@ -114,6 +118,8 @@ pub(super) struct PodStory {
 
 pub(super) struct GroupStory {
     pub group: Arc<Group>,
+    /// The provider ids of its live instances that have arrived as nodes.
+    arrivals: OrderedSet<Sym>,
     /// Since when it has been waiting for a node, without a break.
     pub expecting: Option<Duration>,
     pub last_failure: Option<Duration>,
@@ -212,12 +218,19 @@ impl Scene {
     }
 
     pub fn node_of(&self, instance: &Instance) -> Option<&NodeStory> {
-        let id = instance.provider_id.as_ref()?;
-        self.nodes.values().find(|story| story.node.provider_id.as_ref() == Some(id))
+        self.nodes_with(instance.provider_id.as_ref()?).next()
+    }
+
+    fn nodes_with(&self, provider_id: &Sym) -> impl Iterator<Item = &NodeStory> + use<'_> {
+        self.registered.get(provider_id).into_iter().flatten().map(|name| &self.nodes[name])
+    }
+
+    fn stories_on(&self, node: &Sym) -> impl Iterator<Item = &PodStory> + use<'_> {
+        self.hosted.get(node).into_iter().flatten().map(|key| &self.pods[key])
     }
 
     pub fn pods_on<'a>(&'a self, node: &'a Sym) -> impl Iterator<Item = &'a Arc<Pod>> {
-        self.pods.values().map(|it| &it.pod).filter(move |pod| pod.node.as_ref() == Some(node))
+        self.stories_on(node).map(|it| &it.pod)
     }
 
     pub fn pods_by_node(&self) -> OrderedMap<&Sym, Vec<&Arc<Pod>>> {
@@ -234,10 +247,9 @@ impl Scene {
         story: &'a NodeStory,
         time: Range<Duration>,
     ) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let is_here = |pod: &Pod| pod.node.as_ref() == Some(&story.node.name);
-        let present = self.pods.values().filter(move |it| {
-            it.since <= time.start && is_here(&it.pod) && it.pod.termination.is_none()
-        });
+        let present = self.stories_on(&story.node.name);
+        let present =
+            present.filter(move |it| it.since <= time.start && it.pod.termination.is_none());
         let past = story.past_pods.iter();
         let past = past.filter(move |(stay, _)| stay.start <= time.start && stay.end > time.end);
         present.map(|it| &it.pod).chain(past.map(|(_, pod)| pod))
@@ -245,9 +257,7 @@ impl Scene {
 
     /// The group in which the node's instance is in service.
     pub fn group_of(&self, node: &Node) -> Option<&Arc<Group>> {
-        let id = node.provider_id.as_ref()?;
-        let mut groups = self.groups.values().map(|story| &story.group);
-        groups.find(|it| it.live().any(|it| it.provider_id.as_ref() == Some(id)))
+        Some(&self.groups[*self.in_service.get(node.provider_id.as_ref()?)?].group)
     }
 
     /// The Node of an instance, if we have tainted it for removal.
@@ -258,9 +268,7 @@ impl Scene {
 
     /// How many of a group's instances have arrived as nodes.
     pub fn arrived(&self, group: &Group) -> u32 {
-        let nodes = self.nodes.values().filter(|story| story.arrived);
-        let ids: OrderedSet<_> = nodes.map(|story| &story.node.provider_id).collect();
-        group.live().filter(|instance| ids.contains(&instance.provider_id)).count() as u32
+        self.groups.get(&group.id).map_or(0, |story| story.arrivals.len() as u32)
     }
 
     /// Whether a pod has no node, or is on one that is being removed or is about to be lost.

@@ -24,7 +24,7 @@ use crate::{Manifest, PdbRule, PdbSpec, Portion};
 /// The kinds that are simulated, with their `apiVersion`.
 pub static KINDS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
     let followed = windlass_objects::KINDS.map(|(name, api_version, _)| (name, api_version));
-    [&[("Deployment", "apps/v1")], &followed[..]].concat()
+    [&[("Deployment", "apps/v1"), ("CronJob", "batch/v1")], &followed[..]].concat()
 });
 
 /// Stands for the default StorageClass, which may come later in the file.
@@ -64,7 +64,12 @@ pub struct Reader {
 /// The model's kind for one of [`KINDS`].
 pub fn model_kind(name: &str) -> Option<Kind> {
     let (_, api_version) = KINDS.iter().find(|(known, _)| *known == name)?;
-    kind_named(api_version, if name == "Deployment" { "ReplicaSet" } else { name })
+    let name = match name {
+        "Deployment" => "ReplicaSet",
+        "CronJob" => "Job",
+        name => name,
+    };
+    kind_named(api_version, name)
 }
 
 impl Reader {
@@ -102,13 +107,14 @@ impl Reader {
                     profile.map_err(|it| field.error_at(it.path(), it.message()))?;
                 Ok(())
             }
+            _ if kind == "CronJob" => self.cron_job(field).map(|item| items.extend(item)),
             _ if kind == "PodTemplate" => self.pod_template(field).map(|item| items.push(item)),
             _ => self.object(field, kind).map(|item| items.extend(item)),
         }
     }
 
     /// Where the API server would add random letters to `generateName`, this counts up.
-    fn name(&mut self, metadata: &Field<'_>) -> Result<Sym> {
+    pub(super) fn name(&mut self, metadata: &Field<'_>) -> Result<Sym> {
         let name = metadata.get("name").filter(|it| it.node.text() != Some(""));
         let Some(prefix) = metadata.get("generateName").filter(|_| name.is_none()) else {
             return metadata.required("name")?.name();
@@ -201,7 +207,7 @@ fn simulated_kind(field: &Field<'_>, written: &str) -> Result<Option<(&'static s
     }
     let Some(&(name, current)) = KINDS.iter().find(|(name, _)| *name == written) else {
         return match nearest(written, &Vec::from_iter(KINDS.iter().map(|(name, _)| *name))) {
-            Some(meant) if !matches!(written, "Role" | "CronJob") => {
+            Some(meant) if written != "Role" => {
                 Err(field
                     .error_at("kind", format!("unknown kind {written:?}: did you mean {meant}?")))
             }
@@ -215,7 +221,7 @@ fn simulated_kind(field: &Field<'_>, written: &str) -> Result<Option<(&'static s
 }
 
 /// The controller lives with a field that it cannot read. In a file, that is a mistake.
-fn decode(kind: Kind, field: &Field<'_>, json: &Json) -> Result<Option<Object>> {
+pub fn decode(kind: Kind, field: &Field<'_>, json: &Json) -> Result<Option<Object>> {
     let located = |error: DecodeError| field.error_at(error.path(), error.message());
     let decoded = decode_json(kind, json.to_string().as_bytes()).map_err(located)?;
     decoded.problem.map(located).map_or(Ok(decoded.object), Err)

@@ -227,6 +227,9 @@ schemas! {
       "activeDeadlineSeconds managedBy=kubernetes.io/job-controller minReadySeconds=0 ordinals \
        paused=false persistentVolumeClaimRetentionPolicy scheduling strategy successPolicy \
        updateStrategy";
+    CRON_JOB { apiVersion, kind, metadata: METADATA, spec: CRON_JOB_SPEC } "status";
+    CRON_JOB_SPEC { schedule, timeZone, suspend: TYPED, concurrencyPolicy, jobTemplate: WORKLOAD }
+        "failedJobsHistoryLimit startingDeadlineSeconds successfulJobsHistoryLimit";
     TEMPLATE { metadata: METADATA, spec: POD_SPEC } "";
     PROGRESS {
         active: TYPED, succeeded: TYPED, failed: TYPED, failedIndexes,

@@ -46,6 +46,10 @@ impl Snapshot {
         self.text += &format!("---\n{}\n", keep(object, Schema::of(kind)));
     }
 
+    pub fn add_cron_job(&mut self, object: Json) {
+        self.text += &format!("---\n{}\n", keep(object, &schema::CRON_JOB));
+    }
+
     pub fn add_scheduler_configuration(&mut self, file: Json) {
         self.text += &format!("---\n{}\n", keep(file, &schema::SCHEDULER));
     }

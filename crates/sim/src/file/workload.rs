@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{ClaimTemplate, JobFailure, Workload};
 
-const RUN_TIME: &str = "windlass/run-time";
+pub const RUN_TIME: &str = "windlass/run-time";
 const READY_AFTER: &str = "windlass/ready-after";
 const STOP_AFTER: &str = "windlass/stop-after";
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use windlass_model::{
     Buffer, BufferReference, BufferSource, Object, ObjectKey, OrderedMap, Pod, PodTemplate, Sym,
 };
-use windlass_plan::BufferSettings;
+use windlass_plan::{BufferSettings, Plan};
 
 use super::World;
 use crate::{Fact, Room};
@@ -14,11 +14,14 @@ pub(super) struct Buffers {
     pub settings: BufferSettings,
     /// What the checker was last told.
     rooms: OrderedMap<ObjectKey, Room>,
+    /// What the autoscaler keeps for peaks to come. When they come is its own judgement, and the
+    /// checker holds it to that.
+    foreseen: Vec<Room>,
 }
 
 impl Buffers {
     pub fn new(settings: &BufferSettings) -> Self {
-        Self { settings: settings.clone(), rooms: OrderedMap::default() }
+        Self { settings: settings.clone(), rooms: OrderedMap::default(), foreseen: Vec::new() }
     }
 }
 
@@ -40,10 +43,32 @@ impl World {
         for buffer in self.cluster.buffers.values().cloned().collect::<Vec<_>>() {
             self.apply_buffer(&buffer);
         }
-        let buffers = self.cluster.buffers.iter();
-        let rooms: OrderedMap<_, _> = buffers
-            .filter_map(|(key, it)| Some((key.clone(), room(it, &self.buffers.settings)?)))
-            .collect();
+        self.record_rooms();
+    }
+
+    pub fn hear_of_peaks(&mut self, plan: &Plan) {
+        let scheduled = plan.buffers.iter().filter(|it| it.buffer.schedule().is_some());
+        let scheduled =
+            scheduled.filter_map(|it| Some((it.buffer.key.clone(), it.pod.as_ref()?, it.wanted)));
+        let learned = plan.forecast.iter().flat_map(|it| &it.classes).filter(|it| it.wanted > 0);
+        let learned = learned.map(|it| (ObjectKey::cluster_wide(&it.name), &it.pod, it.wanted));
+        let rooms = scheduled.chain(learned).map(|(buffer, pod, count)| Room {
+            buffer,
+            pod: pod.clone(),
+            count,
+        });
+        let rooms = Vec::from_iter(rooms);
+        if rooms != self.buffers.foreseen {
+            self.buffers.foreseen = rooms;
+            self.record_rooms();
+        }
+    }
+
+    fn record_rooms(&mut self) {
+        let standing = self.cluster.buffers.values().filter(|it| it.schedule().is_none());
+        let rooms = standing.filter_map(|it| room(it, &self.buffers.settings));
+        let rooms = rooms.chain(self.buffers.foreseen.iter().cloned());
+        let rooms = OrderedMap::from_iter(rooms.map(|it| (it.buffer.clone(), it)));
         if rooms != self.buffers.rooms {
             self.record(Fact::Rooms(rooms.values().cloned().collect()));
             self.buffers.rooms = rooms;
@@ -55,6 +80,12 @@ impl World {
             BufferReference::Template(name) => {
                 let pod = self.cluster.pod_templates.get(&ObjectKey::new(namespace, name))?;
                 Some(BufferSource::new(pod.pod.clone()))
+            }
+            BufferReference::Workload { kind, name, .. } if *kind == "CronJob" => {
+                let job = &self.cron_jobs.get(&ObjectKey::new(namespace, name))?.template;
+                let replicas = Some(job.replicas.min(job.completions.unwrap_or(u32::MAX)));
+                let firing = job.cron.as_ref().map(|it| it.0.clone());
+                Some(BufferSource { replicas, firing, ..BufferSource::new(Ok(job.pod.clone())) })
             }
             BufferReference::Workload { kind, name, .. } => {
                 let kind = if *kind == "Deployment" { "ReplicaSet" } else { kind.as_str() };

@@ -10,7 +10,7 @@ use windlass_model::{
 
 use super::{
     World,
-    launches::{cancelled, emptiest_zone},
+    launches::{cancelled, next_zones, zones},
 };
 use crate::{Boot, Fact, GroupSpec, Source, Write};
 
@@ -110,16 +110,16 @@ impl World {
             match instance.state {
                 InstanceState::Creating if self.node_of(instance).is_none() => {
                     let name = self.new_node_name(id);
-                    self.boot(self.machine(id, name, instance), id, &instance.id);
+                    self.boot(id, vec![(self.machine(id, name, instance), instance.clone())]);
                 }
                 InstanceState::Deleting => self.end_instance(id, &instance.id),
                 _ => {}
             }
         }
         if self.setting_up {
-            for _ in spec.group.live_count()..spec.group.desired {
-                let zone = emptiest_zone(&self.groups[id].group);
-                let (machine, _) = self.add_instance(id, InstanceState::Running, zone);
+            let missing = spec.group.desired.saturating_sub(spec.group.live_count());
+            let zones = next_zones(&spec.group, zones(&spec.group)).take(missing as usize);
+            for (machine, _) in self.add_instances(id, InstanceState::Running, zones) {
                 self.add_running_node(machine);
             }
         }
@@ -236,9 +236,14 @@ impl World {
         }
     }
 
-    pub(super) fn set_state(&mut self, id: &GroupId, instance: &Sym, state: InstanceState) {
+    pub(super) fn set_state(
+        &mut self,
+        id: &GroupId,
+        picks: impl Fn(&Instance) -> bool,
+        state: InstanceState,
+    ) {
         self.edit_group(id, |group| {
-            if let Some(instance) = group.instances.iter_mut().find(|it| it.id == *instance) {
+            for instance in group.instances.iter_mut().filter(|it| picks(it)) {
                 instance.state = state.clone();
             }
             group
@@ -248,7 +253,7 @@ impl World {
     }
 
     pub(super) fn end_instance(&mut self, id: &GroupId, instance: &Sym) {
-        self.set_state(id, instance, InstanceState::Deleting);
+        self.set_state(id, |it| it.id == *instance, InstanceState::Deleting);
         let listed = self.groups[id].group.instances.iter().find(|it| it.id == *instance);
         let node = listed.and_then(|instance| self.node_of(instance));
         if let Some(node) = &node {

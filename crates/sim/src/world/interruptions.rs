@@ -62,7 +62,7 @@ impl World {
         }
         if kind == InterruptionKind::LifecycleHook {
             self.edit_group(&group, |it| it.lifecycle.hooked.push(instance.clone()));
-            self.set_state(&group, &instance, InstanceState::Deleting);
+            self.set_state(&group, |it| it.id == instance, InstanceState::Deleting);
             self.converge_soon(&group);
             self.after(notice, move |world| world.complete_hook(&group, &instance));
         } else if kind != InterruptionKind::Rebalance {

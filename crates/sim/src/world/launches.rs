@@ -1,11 +1,15 @@
 //! How the simulated cloud starts instances: in the background to reach a desired size, or at once
 //! when it is asked to.
 
-use std::time::Duration;
+use std::{
+    iter::{repeat_n, repeat_with},
+    time::Duration,
+};
 
 use windlass_cloud::{LaunchRequest, Launched};
 use windlass_model::{
-    CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState, LaunchFailure, Sym,
+    CloudError, CloudErrorKind, Group, GroupId, Instance, InstanceState, LaunchFailure, OrderedMap,
+    OrderedSet, Sym,
 };
 
 use super::{World, nodes::Machine};
@@ -49,16 +53,13 @@ impl World {
             return self.fail_launch(id, error);
         }
         let stock = self.in_stock(id);
-        for _ in 0..count.min(stock) {
-            // It passes over a zone that has no capacity, and reports nothing.
-            let group = self.groups[id].group.clone();
-            let open = zones.iter().filter(|zone| !self.zone_fails(id, zone));
-            let (shifted, others): (Vec<_>, Vec<_>) =
-                open.partition(|it| group.lifecycle.shifted_zones.contains(it));
-            let zone =
-                emptiest(&group, if others.is_empty() { shifted } else { others }.into_iter());
-            self.start_instance(id, zone);
-        }
+        // It passes over a zone that has no capacity, and reports nothing.
+        let group = self.groups[id].group.clone();
+        let open = zones.into_iter().filter(|zone| !self.zone_fails(id, zone));
+        let (shifted, others): (Vec<_>, Vec<_>) =
+            open.partition(|it| group.lifecycle.shifted_zones.contains(it));
+        let zones = next_zones(&group, if others.is_empty() { shifted } else { others });
+        self.start_instances(id, zones.take(count.min(stock) as usize));
         if stock < count {
             return self.fail_launch(id, no_capacity());
         }
@@ -103,41 +104,51 @@ impl World {
         if let count @ 1.. = count.min(stock) {
             self.record(Fact::WriteLanded(id.clone(), Write::Launch { count, zone: zone.clone() }));
             self.edit_group(id, |group| group.desired += count);
-            answer.instances.extend((0..count).map(|_| self.start_instance(id, zone.clone())));
+            answer.instances = self.start_instances(id, repeat_n(zone, count as usize));
         }
         self.groups[id].answers.insert(token, answer.clone());
         Ok(answer)
     }
 
-    fn start_instance(&mut self, id: &GroupId, zone: Option<Sym>) -> Instance {
-        let (machine, instance) = self.add_instance(id, InstanceState::Creating, zone);
-        self.tally.group(id).launched += 1;
-        self.boot(machine, id, &instance.id);
-        instance
+    fn start_instances(
+        &mut self,
+        id: &GroupId,
+        zones: impl Iterator<Item = Option<Sym>>,
+    ) -> Vec<Instance> {
+        let added = self.add_instances(id, InstanceState::Creating, zones);
+        self.tally.group(id).launched += added.len() as u32;
+        let instances = added.iter().map(|(_, instance)| instance.clone()).collect();
+        self.boot(id, added);
+        instances
     }
 
-    pub(super) fn add_instance(
+    /// All in one change of the group, since each change copies its instances.
+    pub(super) fn add_instances(
         &mut self,
         id: &GroupId,
         state: InstanceState,
-        zone: Option<Sym>,
-    ) -> (Machine, Instance) {
-        let name = self.new_node_name(id);
-        let instance = Instance {
-            id: format!("i-{name}").into(),
-            provider_id: Some(format!("sim://{name}").into()),
-            zone,
-            state,
-            protected: false,
-            outdated: false,
-        };
-        let machine = self.machine(id, name, &instance);
-        self.edit_group(id, |group| {
-            group.instances.push(instance.clone());
-            // That an instance was cancelled is known until the next has got further.
-            group.launch_failure.take_if(|failure| failure.error != cancelled());
-        });
-        (machine, instance)
+        zones: impl Iterator<Item = Option<Sym>>,
+    ) -> Vec<(Machine, Instance)> {
+        let added = Vec::from_iter(zones.map(|zone| {
+            let name = self.new_node_name(id);
+            let instance = Instance {
+                id: format!("i-{name}").into(),
+                provider_id: Some(format!("sim://{name}").into()),
+                zone,
+                state: state.clone(),
+                protected: false,
+                outdated: false,
+            };
+            (self.machine(id, name, &instance), instance)
+        }));
+        if !added.is_empty() {
+            self.edit_group(id, |group| {
+                group.instances.extend(added.iter().map(|(_, instance)| instance.clone()));
+                // That an instance was cancelled is known until the next has got further.
+                group.launch_failure.take_if(|failure| failure.error != cancelled());
+            });
+        }
+        added
     }
 
     pub(super) fn new_node_name(&mut self, id: &GroupId) -> Sym {
@@ -151,27 +162,37 @@ impl World {
         }
     }
 
-    pub(super) fn boot(&mut self, machine: Machine, id: &GroupId, instance: &Sym) {
-        let fate = self.fate(id);
-        let (id, instance) = (id.clone(), instance.clone());
+    pub(super) fn boot(&mut self, id: &GroupId, machines: Vec<(Machine, Instance)>) {
+        let fated = machines.into_iter().map(|(machine, it)| (it.id, (machine, self.fate(id))));
+        let (mut fated, id) = (OrderedMap::from_iter(fated), id.clone());
         let ready_in = self.groups[&id].boot.delay.saturating_sub(self.latency.launch);
         let starting = ready_in / 4;
         self.after(ready_in - starting, move |world| {
-            if world.groups[&id].group.live().all(|it| it.id != instance) {
-                return;
+            let live: OrderedSet<_> = world.groups[&id].group.live().map(|it| &it.id).collect();
+            fated.retain(|instance, _| live.contains(instance));
+            let runs = |it: &Instance| {
+                fated.get(&it.id).is_some_and(|it| !matches!(it.1, Fate::Dies { .. }))
+            };
+            if world.groups[&id].group.instances.iter().any(runs) {
+                world.set_state(&id, runs, InstanceState::Running);
             }
-            if let Fate::Dies { reported } = fate {
-                world.end_instance(&id, &instance);
-                let failure = LaunchFailure { at: world.time(), error: cancelled() };
-                world.edit_group(&id, |group| group.launch_failure = reported.then_some(failure));
-                return world.converge_soon(&id);
-            }
-            world.set_state(&id, &instance, InstanceState::Running);
-            if let Fate::FailsPods = fate {
-                world.flawed.insert(machine.node.name.clone());
-            }
-            if let Fate::Joins | Fate::FailsPods = fate {
-                world.register(machine, starting);
+            for (instance, (machine, fate)) in fated {
+                match fate {
+                    Fate::Joins => world.register(machine, starting),
+                    Fate::NeverJoins => {}
+                    Fate::FailsPods => {
+                        world.flawed.insert(machine.node.name.clone());
+                        world.register(machine, starting);
+                    }
+                    Fate::Dies { reported } => {
+                        world.end_instance(&id, &instance);
+                        let failure = LaunchFailure { at: world.time(), error: cancelled() };
+                        world.edit_group(&id, |group| {
+                            group.launch_failure = reported.then_some(failure)
+                        });
+                        world.converge_soon(&id);
+                    }
+                }
             }
         });
     }
@@ -182,15 +203,20 @@ pub(super) fn cancelled() -> CloudError {
     CloudError::new(CloudErrorKind::Rejected, "LaunchCancelled", message)
 }
 
-fn zones(group: &Group) -> Vec<Sym> {
+pub(super) fn zones(group: &Group) -> Vec<Sym> {
     group.template.iter().flat_map(|it| &it.zones).map(|zone| zone.name.clone()).collect()
 }
 
-fn emptiest<'a>(group: &Group, zones: impl Iterator<Item = &'a Sym>) -> Option<Sym> {
-    let size = |zone: &&Sym| group.live().filter(|it| it.zone.as_ref() == Some(zone)).count();
-    zones.min_by_key(size).cloned()
-}
-
-pub(super) fn emptiest_zone(group: &Group) -> Option<Sym> {
-    emptiest(group, zones(group).iter())
+/// Where instances go, one after the other: each to the emptiest of these zones.
+pub(super) fn next_zones(
+    group: &Group,
+    zones: Vec<Sym>,
+) -> impl Iterator<Item = Option<Sym>> + use<> {
+    let size = |zone: &Sym| group.live().filter(|it| it.zone.as_ref() == Some(zone)).count();
+    let mut sizes = Vec::from_iter(zones.into_iter().map(|zone| (size(&zone), zone)));
+    repeat_with(move || {
+        let (size, zone) = sizes.iter_mut().min_by_key(|(size, _)| *size)?;
+        *size += 1;
+        Some(zone.clone())
+    })
 }

@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use windlass_engine::ClusterError;
 use windlass_model::{Object, ObjectKey, OrderedSet, Pdb, Pod, PodKey};
 
-use super::{World, pods::Cause, workloads::owner_key};
+use super::{
+    World,
+    pods::{Cause, PodState},
+    workloads::owner_key,
+};
 use crate::{Fact, PdbRule, PdbSpec, Portion};
 
 pub(super) struct BudgetState {
@@ -15,11 +19,14 @@ pub(super) struct BudgetState {
 }
 
 impl BudgetState {
-    fn consider(&mut self, pod: &Pod) {
+    fn consider(&mut self, pod: &Pod, state: &mut PodState) {
         let PdbSpec { key, selector, .. } = &self.spec;
-        let selected = selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
-        if selected && key.namespace == pod.key.namespace {
+        if key.namespace == pod.key.namespace
+            && selector.as_ref().is_some_and(|it| it.matches(&pod.labels))
+        {
             self.pods.insert(pod.key.clone());
+            state.budgets.retain(|it| it != key);
+            state.budgets.push(key.clone());
         }
     }
 }
@@ -28,7 +35,7 @@ impl World {
     pub(super) fn apply_budget(&mut self, spec: PdbSpec) {
         self.record(Fact::Pdb(spec.key.clone(), Some(spec.clone())));
         let mut state = BudgetState { spec, pods: OrderedSet::default(), changed: true };
-        self.cluster.pods().for_each(|pod| state.consider(pod));
+        self.cluster.pods().for_each(|pod| state.consider(pod, &mut self.pods[&pod.key]));
         self.pdbs.insert(state.spec.key.clone(), state);
         self.stir();
     }
@@ -39,19 +46,23 @@ impl World {
     }
 
     pub(super) fn join_budgets(&mut self, pod: &Pod) {
-        self.pdbs.values_mut().for_each(|pdb| pdb.consider(pod));
+        let state = &mut self.pods[&pod.key];
+        self.pdbs.values_mut().for_each(|pdb| pdb.consider(pod, state));
     }
 
-    pub(super) fn leave_budgets(&mut self, pod: &PodKey) {
-        self.pdbs.values_mut().for_each(|it| it.changed |= it.pods.swap_remove(pod));
+    pub(super) fn leave_budgets(&mut self, pod: &PodKey, budgets: &[ObjectKey]) {
+        for key in budgets {
+            self.pdbs
+                .get_mut(key)
+                .into_iter()
+                .for_each(|it| it.changed |= it.pods.swap_remove(pod));
+        }
     }
 
     pub(super) fn touch_budgets(&mut self, pod: &PodKey) {
-        self.pdbs.values_mut().for_each(|it| it.changed = it.changed || it.pods.contains(pod));
-    }
-
-    pub(super) fn touch_all_budgets(&mut self) {
-        self.pdbs.values_mut().for_each(|pdb| pdb.changed = true);
+        for key in &self.pods[pod].budgets {
+            self.pdbs.get_mut(key).into_iter().for_each(|it| it.changed = true);
+        }
     }
 
     pub(super) fn update_budgets(&mut self) {

@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use windlass_model::{
-    DoNotDisrupt, Health, Kind, Object, Pod, PodKey, PodStatus, Scheduling, Surge, Sym, Termination,
+    DoNotDisrupt, Health, Kind, Object, ObjectKey, Pod, PodKey, PodStatus, Scheduling, Surge, Sym,
+    Termination,
 };
 
 use super::World;
@@ -40,6 +41,8 @@ pub(super) struct PodState {
     pub unwanted: bool,
     /// It is among the consumers of its ResourceClaims.
     pub has_devices: bool,
+    /// The PDBs that select it, or once did.
+    pub budgets: Vec<ObjectKey>,
 }
 
 impl World {
@@ -213,7 +216,7 @@ impl World {
         self.record(Fact::PodGone(key.clone()));
         self.workloads.leave(&pod);
         self.sync_job_soon(&pod);
-        self.leave_budgets(key);
+        self.leave_budgets(key, &state.budgets);
         self.delete(Kind::Pod, Object::Pod(pod.clone()).key());
         if state.has_devices {
             self.release_claims(&pod);

@@ -2,16 +2,19 @@
 
 mod gangs;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, rc::Rc, sync::Arc};
 
 use windlass_fit::{DeviceClaim, NodeId, Verdict, wants_devices};
 use windlass_model::{
-    Group, GroupId, Instance, InstanceState, OrderedMap, OwnerKind, Pod, Scheduling, Sym,
-    TaintEffect,
+    GroupId, Instance, InstanceState, OrderedMap, OwnerKind, Pod, Scheduling, Sym, TaintEffect,
 };
 
-use super::{World, launches::emptiest_zone};
-use crate::Fact;
+use super::{World, launches};
+use crate::{Fact, FaultKind};
+
+/// kube-scheduler too scores only some of a large cluster's nodes, and at least this many. Each
+/// search goes on where the last one stopped.
+const NODES_SCORED: usize = 100;
 
 enum Choice {
     Bind(Sym, Vec<DeviceClaim>),
@@ -24,7 +27,8 @@ enum Choice {
 struct Cycle<'a> {
     world: &'a World,
     trial: windlass_fit::World<'a>,
-    nodes: Vec<NodeId>,
+    nodes: Rc<[NodeId]>,
+    searched: usize,
     lowest_priority: Option<i32>,
 }
 
@@ -69,7 +73,9 @@ impl World {
             };
             choices.push((pod, choice));
         }
+        let searched = cycle.searched;
         drop(cycle);
+        self.nodes_searched = searched;
         for (pod, choice) in choices {
             self.carry_out(&pod, choice);
         }
@@ -160,17 +166,18 @@ impl World {
     }
 
     fn takers(&self, id: &GroupId, pods: &[Arc<Pod>]) -> Vec<Fact> {
-        let (mut group, mut pods) = (Group::clone(&self.groups[id].group), pods.to_vec());
+        let (group, mut pods) = (&self.groups[id].group, pods.to_vec());
         let zones = group.template.as_ref().map_or(0, |it| it.zones.len()).max(1);
         let (mut facts, mut tried) = (Vec::new(), Vec::new());
-        for nodes in 1..=group.max.saturating_sub(group.desired).max(1) {
+        let counts = 1..=group.max.saturating_sub(group.desired).max(1);
+        for (nodes, zone) in counts.zip(launches::next_zones(group, launches::zones(group))) {
             if pods.is_empty() || tried.len() == zones {
                 break;
             }
             let instance = Instance {
                 id: "next".into(),
                 provider_id: None,
-                zone: emptiest_zone(&group),
+                zone,
                 state: InstanceState::Running,
                 protected: false,
                 outdated: false,
@@ -184,7 +191,6 @@ impl World {
                     }
                 }));
             }
-            group.instances.push(instance);
         }
         facts
     }
@@ -222,12 +228,11 @@ impl<'a> Cycle<'a> {
             }
         }
         let nodes = world.cluster.nodes.keys().filter_map(|name| trial.find(name)).collect();
-        Self { world, trial, nodes, lowest_priority: None }
+        Self { world, trial, nodes, searched: world.nodes_searched, lowest_priority: None }
     }
 
     fn choose(&mut self, pod: &Arc<Pod>, candidates: &[NodeId], may_preempt: bool) -> Choice {
-        let mut fitting = candidates.to_vec();
-        fitting.retain(|node| self.trial.verdict(pod, *node) == Verdict::Fits);
+        let fitting = self.search(pod, candidates);
         let (node, victims) = match self.best(pod, &fitting) {
             Some(node) => (node, None),
             None => match may_preempt.then(|| self.preempt(pod, candidates)).flatten() {
@@ -246,16 +251,45 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    fn candidates(&self, pod: &Pod) -> Vec<NodeId> {
+    fn search(&mut self, pod: &Arc<Pod>, candidates: &[NodeId]) -> Vec<NodeId> {
+        let nominated = pod.nominated_node.as_ref().and_then(|name| self.trial.find(name));
+        let is_allowed =
+            |node: &NodeId| candidates.len() == self.nodes.len() || candidates.contains(node);
+        if let Some(node) = nominated.filter(is_allowed)
+            && self.trial.verdict(pod, node) == Verdict::Fits
+        {
+            return vec![node];
+        }
+        let is_large = candidates.len() > NODES_SCORED;
+        let (later, first) =
+            candidates.split_at(if is_large { self.searched % candidates.len() } else { 0 });
+        let nodes =
+            first.iter().chain(later).copied().inspect(|_| self.searched += usize::from(is_large));
+        nodes
+            .filter(|node| self.trial.verdict(pod, *node) == Verdict::Fits)
+            .take(NODES_SCORED)
+            .collect()
+    }
+
+    fn candidates(&self, pod: &Pod) -> Rc<[NodeId]> {
         if let Some(pinned) = &self.world.pods[&pod.key].pinned {
             return self.trial.find(pinned).into_iter().collect();
+        }
+        if !self
+            .world
+            .faults
+            .active
+            .values()
+            .any(|it| matches!(it, FaultKind::SchedulerRefuses { .. }))
+        {
+            return self.nodes.clone();
         }
         let group = |node| Some(self.world.instance_of(&self.trial.node(node).name)?.0);
         let allowed = |node: &NodeId| !self.world.scheduler_refuses(pod, || group(*node));
         self.nodes.iter().copied().filter(allowed).collect()
     }
 
-    /// Its nominated node; else by the default scores of kube-scheduler: no soft taint, least
+    /// By the default scores of kube-scheduler: no soft taint, least
     /// allocated, CPU and memory in balance, and the fewest of its kind, which Jobs do not ask for.
     fn best(&self, pod: &Pod, fitting: &[NodeId]) -> Option<NodeId> {
         let spreads = pod.owner.as_ref().is_some_and(|owner| owner.kind != OwnerKind::Job);
@@ -273,7 +307,7 @@ impl<'a> Cycle<'a> {
             let memory = share(free.memory, pod.shape.requests.memory, node.allocatable.memory);
             let (room, imbalance) = ((cpu + memory) / 2.0, (cpu - memory).abs() / 2.0);
             let score = ((room - imbalance) * 1000.0) as i64 - 200 * siblings as i64;
-            (pod.nominated_node.as_ref() != Some(&node.name), discouraged, Reverse(score))
+            (discouraged, Reverse(score))
         })
     }
 

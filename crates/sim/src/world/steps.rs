@@ -101,6 +101,7 @@ impl World {
 
     fn apply(&mut self, manifest: Manifest) {
         match manifest {
+            Manifest::Workload(it) if it.cron.is_some() => self.apply_cron_job(it),
             Manifest::Workload(workload) => self.apply_workload(workload),
             Manifest::Pdb(pdb) => self.apply_budget(pdb),
             Manifest::Object(Object::Node(node)) => self.apply_node(Arc::unwrap_or_clone(node)),
@@ -179,6 +180,7 @@ impl World {
                 self.stop_pod(&key, None, Cause::Deletion);
                 return true;
             }
+            Kind::Job if self.delete_cron_job(key) => return true,
             Kind::Pdb => self.delete_budget(key),
             Kind::PodGroup => {
                 return Kind::POD_GROUPS.map(|it| self.delete(it, key.clone())).contains(&true);
@@ -239,6 +241,7 @@ fn describe(manifest: &Manifest) -> String {
         Manifest::Workload(it) if it.kind == OwnerKind::DaemonSet => {
             format!("DaemonSet {}", it.key())
         }
+        Manifest::Workload(it) if it.cron.is_some() => format!("CronJob {}", it.key()),
         // Here a Deployment is a ReplicaSet too.
         Manifest::Workload(it) if it.kind == OwnerKind::ReplicaSet => {
             format!("{} with {}", it.key(), counted(it.replicas, "pod"))

@@ -133,6 +133,7 @@ impl World {
         PodWaits {
             scheduled: self.tally.waits.len() as u32,
             still_waiting: self.open_waits().count() as u32,
+            delayed: waits.iter().filter(|it| **it > Duration::from_secs(10)).count() as u32,
             median_seconds: percentile(50),
             p99_seconds: percentile(99),
             max_seconds: percentile(100),

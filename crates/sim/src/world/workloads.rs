@@ -19,6 +19,9 @@ pub(super) struct Workloads {
     /// Pods by their owner, whether or not that is a workload.
     members: OrderedMap<WorkloadKey, OrderedSet<PodKey>>,
     changed: OrderedSet<WorkloadKey>,
+    kinds: OrderedSet<OwnerKind>,
+    /// Every DaemonSet is still to be held against the nodes.
+    have_nodes_changed: bool,
 }
 
 pub(super) fn owner_key(pod: &Pod) -> Option<WorkloadKey> {
@@ -36,7 +39,9 @@ impl Workloads {
     }
 
     pub fn named(&self, key: &ObjectKey) -> Option<&Arc<Workload>> {
-        self.specs.iter().find(|((_, known), _)| known == key).map(|(_, workload)| workload)
+        let found =
+            self.kinds.iter().filter_map(|kind| self.specs.get_full(&(kind.clone(), key.clone())));
+        found.min_by_key(|(index, ..)| *index).map(|(.., workload)| workload)
     }
 
     pub fn daemon_sets(&self) -> impl Iterator<Item = &Arc<Workload>> {
@@ -66,8 +71,10 @@ impl Workloads {
     }
 
     pub fn nodes_changed(&mut self) {
-        let sets = self.specs.keys().filter(|(kind, _)| *kind == OwnerKind::DaemonSet);
-        self.changed.extend(sets.cloned());
+        if !std::mem::replace(&mut self.have_nodes_changed, true) {
+            let sets = self.specs.keys().filter(|(kind, _)| *kind == OwnerKind::DaemonSet);
+            self.changed.extend(sets.cloned());
+        }
     }
 }
 
@@ -96,6 +103,7 @@ impl World {
         }
 
         let (new, workload) = (workload.pod.clone(), Arc::new(workload));
+        self.workloads.kinds.insert(key.0.clone());
         let old = self.workloads.specs.insert(key.clone(), workload).map(|old| old.pod.clone());
         if old.is_some_and(|old| {
             old.shape != new.shape || old.labels != new.labels || old.eviction != new.eviction
@@ -110,9 +118,11 @@ impl World {
 
     pub(super) fn put_controller(&mut self, it: Controller) {
         let key = ObjectKey::new(&it.namespace, &it.name);
-        self.record(Fact::Controller(it.kind.clone(), key, Some(it.replicas)));
+        self.record(Fact::Controller(it.kind.clone(), key.clone(), Some(it.replicas)));
+        for pod in self.dependents(&(it.kind.clone(), key)) {
+            self.touch_budgets(&pod.key);
+        }
         self.put(Object::Controller(it));
-        self.touch_all_budgets();
     }
 
     pub(super) fn delete_workload(&mut self, key: &WorkloadKey) {
@@ -166,6 +176,7 @@ impl World {
     }
 
     pub(super) fn reconcile_workloads(&mut self) {
+        self.workloads.have_nodes_changed = false;
         for key in std::mem::take(&mut self.workloads.changed) {
             let Some(workload) =
                 self.workloads.specs.get(&key).filter(|it| self.is_admitted(it)).cloned()

@@ -61,7 +61,7 @@ rules:
     resources: [deployments, replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [get]
   - apiGroups: ["*"]
     resources: ["*/scale"]

@@ -33,7 +33,7 @@ patches:
         value: {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
       - op: add
         path: /rules/-
-        value: {apiGroups: [batch], resources: [jobs], verbs: [get]}
+        value: {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
       - op: add
         path: /rules/-
         value: {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}

@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
 use axum::extract::{Form, State};
 use axum::http::StatusCode;
 use axum::routing::post;
-use windlass_testbed::lock;
 
 use crate::manifests::{INSTANCE_TYPE, instance_id};
 use crate::population::{Layout, zone_of};
+use crate::requests::Requests;
 use crate::server::Server;
 use crate::stamp::{Hole, ZONES};
 
@@ -24,15 +23,13 @@ type Params = HashMap<String, String>;
 
 pub struct Account {
     pub server: Server,
-    pools: Arc<Mutex<Vec<Pool>>>,
+    pub requests: Requests,
 }
 
 struct Pool {
     name: String,
     size: usize,
     max: usize,
-    desired: usize,
-    resized: Option<Instant>,
     /// The XML of all that never changes.
     description: String,
 }
@@ -41,23 +38,10 @@ impl Account {
     /// `room` says by how many nodes each pool may grow.
     pub fn start(layout: Layout, room: impl Fn(usize) -> usize) -> Result<Self> {
         let pools = (0..layout.pools).map(|index| Pool::new(layout, index, room(index)));
-        let pools = Arc::new(Mutex::new(pools.collect()));
-        let routes = Router::new().route("/", post(answer)).with_state(Arc::clone(&pools));
-        Ok(Self { server: Server::start(routes)?, pools })
-    }
-
-    /// How many more nodes each pool has been asked for.
-    pub fn asked(&self) -> Vec<usize> {
-        lock(&self.pools).iter().map(|pool| pool.desired.saturating_sub(pool.size)).collect()
-    }
-
-    pub fn last_resize(&self) -> Option<Instant> {
-        lock(&self.pools).iter().filter_map(|pool| pool.resized).max()
-    }
-
-    /// Takes back what was asked for, as an operator might.
-    pub fn forget_requests(&self) {
-        lock(&self.pools).iter_mut().for_each(|pool| pool.desired = pool.size);
+        let requests = Requests::new(layout.pools);
+        let routes =
+            Router::new().route("/", post(answer)).with_state((pools.collect(), requests.clone()));
+        Ok(Self { server: Server::start(routes)?, requests })
     }
 }
 
@@ -88,24 +72,24 @@ impl Pool {
             members("Tags", tags.map(|(key, value)| tag("Key", key) + &tag("Value", value))),
             members("Instances", nodes.map(instance)),
         ];
-        Self { name, size, max, desired: size, resized: None, description: fields.concat() }
+        Self { name, size, max, description: fields.concat() }
     }
 }
 
 async fn answer(
-    State(pools): State<Arc<Mutex<Vec<Pool>>>>,
+    State((pools, requests)): State<(Arc<[Pool]>, Requests)>,
     Form(params): Form<Params>,
 ) -> (StatusCode, String) {
     let action = params.get("Action").map_or("", String::as_str);
     let result = match action {
-        "DescribeAutoScalingGroups" => Some(describe(&lock(&pools), &params)),
+        "DescribeAutoScalingGroups" => Some(describe(&pools, &requests, &params)),
         "DescribeScalingActivities" => Some(tag("Activities", "")),
         "DescribeLaunchConfigurations" => {
             let fields =
                 tag("LaunchConfigurationName", "workers") + &tag("InstanceType", INSTANCE_TYPE);
             Some(members("LaunchConfigurations", [fields]))
         }
-        "SetDesiredCapacity" => resize(&mut lock(&pools), &params),
+        "SetDesiredCapacity" => resize(&pools, &requests, &params),
         _ => None,
     };
     match result {
@@ -122,19 +106,22 @@ async fn answer(
 }
 
 /// The groups named, or else all. No layout has more than fit one page.
-fn describe(pools: &[Pool], params: &Params) -> String {
+fn describe(pools: &[Pool], requests: &Requests, params: &Params) -> String {
     let named = params.iter().filter(|(key, _)| key.starts_with("AutoScalingGroupNames.member"));
     let names: Vec<_> = named.map(|(_, name)| name).collect();
-    let found = pools.iter().filter(|pool| names.is_empty() || names.contains(&&pool.name));
-    let xml = |pool: &Pool| tag("DesiredCapacity", pool.desired) + &pool.description;
+    let found = pools.iter().zip(requests.asked());
+    let found = found.filter(|(pool, _)| names.is_empty() || names.contains(&&pool.name));
+    let xml =
+        |(pool, more): (&Pool, usize)| tag("DesiredCapacity", pool.size + more) + &pool.description;
     members("AutoScalingGroups", found.map(xml))
 }
 
-fn resize(pools: &mut [Pool], params: &Params) -> Option<String> {
+fn resize(pools: &[Pool], requests: &Requests, params: &Params) -> Option<String> {
     let name = params.get("AutoScalingGroupName")?;
-    let pool = pools.iter_mut().find(|pool| pool.name == *name)?;
-    pool.desired = params.get("DesiredCapacity")?.parse().ok().filter(|&it| it <= pool.max)?;
-    pool.resized = Some(Instant::now());
+    let (index, pool) = pools.iter().enumerate().find(|(_, pool)| pool.name == *name)?;
+    let desired: usize =
+        params.get("DesiredCapacity")?.parse().ok().filter(|&it| it <= pool.max)?;
+    requests.set(index, desired.checked_sub(pool.size)?);
     Some(String::new())
 }
 

@@ -91,11 +91,13 @@ impl Turn<'_> {
         self.cluster.preload(&burst(BACKLOG, Rule::None))?;
         let mut run = self.run(|_| BACKLOG_ROOM)?;
         (0..POOLS).for_each(|pool| run.needs(pool, BACKLOG_ROOM));
-        run.autoscaler.get("/health-check")?;
+        let path =
+            if self.contender == Contender::Karpenter { "/healthz" } else { "/health-check" };
+        run.autoscaler.get(path)?;
         let (mut slowest, mut failed) = (Duration::ZERO, 0);
         let mut check_health = |autoscaler: &mut Autoscaler| {
             let asked = Instant::now();
-            let healthy = autoscaler.get("/health-check").is_ok_and(|it| it.0.is_success());
+            let healthy = autoscaler.get(path).is_ok_and(|it| it.0.is_success());
             (slowest, failed) = (slowest.max(asked.elapsed()), failed + u32::from(!healthy));
             sleep(Duration::from_millis(50));
         };
@@ -178,6 +180,7 @@ impl Turn<'_> {
         let effort = run.wait_for_requests(mark)?;
         let api_cpu = self.api_cpu()? - api_before;
         let row = |what| format!("{} pending pods{title}: {what}", pods.len());
+        self.add(row("first nodes requested".into()), effort.first);
         self.add(row(format!("{nodes} nodes requested")), run.checked(effort.time)?);
         self.add(row("own CPU".into()), effort.cpu);
         self.add(row("API server's CPU".into()), Unit::CpuSeconds.of(api_cpu));

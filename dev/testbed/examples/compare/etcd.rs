@@ -41,6 +41,22 @@ struct Pair {
     other: Vec<u8>,
 }
 
+#[derive(Message)]
+struct KeysRequest {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    end: Vec<u8>,
+    #[prost(bool, tag = "9")]
+    count_only: bool,
+}
+
+#[derive(Message)]
+struct Count {
+    #[prost(uint64, tag = "4")]
+    count: u64,
+}
+
 pub struct Etcd {
     runtime: Runtime,
     address: SocketAddr,
@@ -81,13 +97,29 @@ impl Etcd {
         self.runtime.block_on(self.commit(vec![Operation { put: None, delete_range: Some(range) }]))
     }
 
+    pub fn count(&self, prefix: &[u8]) -> Result<usize> {
+        let range = KeysRequest {
+            key: prefix.into(),
+            end: [prefix, &[u8::MAX]].concat(),
+            count_only: true,
+        };
+        let Count { count } = self.runtime.block_on(self.call("/etcdserverpb.KV/Range", range))?;
+        Ok(count as usize)
+    }
+
     async fn commit(&self, success: Vec<Operation>) -> Result<()> {
+        self.call("/etcdserverpb.KV/Txn", Txn { success }).await
+    }
+
+    async fn call<Ask, Answer>(&self, path: &'static str, request: Ask) -> Result<Answer>
+    where
+        Ask: Message + 'static,
+        Answer: Message + Default + 'static,
+    {
         let mut connection = self.connection.clone();
         let service = tower::service_fn(|request| connection.send_request(request));
         let mut client = Grpc::with_origin(service, format!("http://{}", self.address).parse()?);
-        let path = PathAndQuery::from_static("/etcdserverpb.KV/Txn");
-        let codec = ProstCodec::<Txn, ()>::default();
-        client.unary(tonic::Request::new(Txn { success }), path, codec).await?;
-        Ok(())
+        let (path, codec) = (PathAndQuery::from_static(path), ProstCodec::default());
+        Ok(client.unary(tonic::Request::new(request), path, codec).await?.into_inner())
     }
 }

@@ -1,4 +1,4 @@
-//! Runs windlass and Cluster Autoscaler on the same cluster, and prints what each took. See
+//! Runs windlass, Cluster Autoscaler and Karpenter on the same cluster, and prints what each took. See
 //! `docs/performance.md`.
 
 mod account;
@@ -6,10 +6,12 @@ mod api_stand_in;
 mod cases;
 mod etcd;
 mod gpus;
+mod karpenter;
 mod limit;
 mod manifests;
 mod population;
 mod real_cluster;
+mod requests;
 mod run;
 mod server;
 mod stamp;
@@ -25,20 +27,26 @@ use cases::{POOLS, Turn};
 use limit::Limit;
 use population::Layout;
 use real_cluster::RealCluster;
-use run::{Contender, FASTEST_FLAGS};
+use run::{Contender, FASTEST_FLAGS, WINDLASS_FLAGS};
 use table::Table;
 
 const SMALL_CLUSTER: usize = 30;
 
-/// Runs windlass and Cluster Autoscaler on the same cluster, and prints what each took.
+/// Runs windlass, Cluster Autoscaler and Karpenter on the same cluster, and prints what each took.
 #[derive(Parser)]
 struct Options {
     /// A release build of windlass
     #[arg(long, value_name = "PATH")]
     windlass: PathBuf,
-    /// A Cluster Autoscaler binary with the AWS provider. Without it, windlass runs alone
+    /// A Cluster Autoscaler binary with the AWS provider
     #[arg(long, value_name = "PATH")]
     peer: Option<PathBuf>,
+    /// A Karpenter binary with the kwok provider
+    #[arg(long, value_name = "PATH", requires = "karpenter_source")]
+    karpenter: Option<PathBuf>,
+    /// Karpenter's source, for its CRDs
+    #[arg(long, value_name = "PATH")]
+    karpenter_source: Option<PathBuf>,
     /// The cases to run [default: all]
     #[arg(long, value_delimiter = ',')]
     cases: Vec<Case>,
@@ -60,6 +68,9 @@ struct Options {
     /// How many pods to time for each median
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u8).range(1..=10))]
     samples: u8,
+    /// What to turn on in windlass
+    #[arg(long, value_name = "FLAGS", default_value = WINDLASS_FLAGS, allow_hyphen_values = true)]
+    windlass_flags: String,
     /// The flags of ca-fastest. Releases before 1.36 lack the last two
     #[arg(long, value_name = "FLAGS", default_value = FASTEST_FLAGS, allow_hyphen_values = true)]
     fastest_flags: String,
@@ -110,16 +121,26 @@ impl Case {
             Contender::Windlass => true,
             Contender::Eager => matches!(self, Self::Pod | Self::Groups | Self::LimitPod),
             Contender::Ca | Contender::CaFastest => !matches!(self, Self::Limit | Self::LimitPod),
+            // At its defaults it ignores pods with ResourceClaims.
+            Contender::Karpenter => !matches!(self, Self::Gpus | Self::Limit | Self::LimitPod),
         }
     }
 }
 
 impl Options {
+    fn has_binary(&self, contender: Contender) -> bool {
+        match contender {
+            Contender::Windlass | Contender::Eager => true,
+            Contender::Ca | Contender::CaFastest => self.peer.is_some(),
+            Contender::Karpenter => self.karpenter.is_some(),
+        }
+    }
+
     /// Who is to run each of these cases.
     fn turns(&self, cases: &[Case]) -> Vec<(Case, Contender)> {
         let is_wanted = |&(case, contender): &(Case, Contender)| {
             let takes_part = match self.contenders.as_slice() {
-                [] => contender.is_windlass() || self.peer.is_some(),
+                [] => self.has_binary(contender),
                 chosen => chosen.contains(&contender),
             };
             takes_part
@@ -133,12 +154,12 @@ impl Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    for binary in [&options.windlass].into_iter().chain(&options.peer) {
+    for binary in [&options.windlass].into_iter().chain(&options.peer).chain(&options.karpenter) {
         ensure!(binary.is_file(), "there is no binary at {}", binary.display());
     }
     ensure!(
-        options.peer.is_some() || options.contenders.iter().all(|it| it.is_windlass()),
-        "give --peer to run Cluster Autoscaler"
+        options.contenders.iter().all(|it| options.has_binary(*it)),
+        "give --peer to run Cluster Autoscaler, and --karpenter to run Karpenter"
     );
     ensure!(
         !options.turns(Case::value_variants()).is_empty(),
@@ -157,13 +178,10 @@ fn main() -> Result<()> {
 fn measure(options: &Options, table: &mut Table) -> Result<()> {
     let start = |nodes, has_gpus| {
         let pools = POOLS;
-        RealCluster::start(Layout {
-            nodes,
-            pools,
-            replica_sets_per_deployment: 1,
-            quiet_tenths: 0,
-            has_gpus,
-        })
+        RealCluster::start(
+            options,
+            Layout { nodes, pools, replica_sets_per_deployment: 1, quiet_tenths: 0, has_gpus },
+        )
     };
     let mut templates = None;
     for (nodes, cases) in [

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::json;
-use windlass_testbed::{ControlPlane, wait_until};
+use windlass_testbed::{ControlPlane, Karpenter, wait_until};
 
 use crate::Options;
 use crate::account::Account;
 use crate::etcd::Etcd;
+use crate::karpenter;
 use crate::manifests::{PENDING_NAMESPACE, Sort};
 use crate::population::{Item, Layout, Templates, probe};
+use crate::requests::Requests;
 use crate::run::{Contender, Run};
 use crate::stamp::create;
 use crate::usage::Usage;
@@ -26,8 +28,11 @@ pub struct RealCluster {
 }
 
 impl RealCluster {
-    pub fn start(layout: Layout) -> Result<Self> {
+    pub fn start(options: &Options, layout: Layout) -> Result<Self> {
         let plane = ControlPlane::start()?;
+        if let Some(source) = &options.karpenter_source {
+            Karpenter::install(plane.client(), source, &[karpenter::node_class()])?;
+        }
         let etcd = Etcd::connect(plane.etcd_address())?;
         plane.client().create_namespace(PENDING_NAMESPACE, &json!({}))?;
         let templates = Arc::new(Templates::capture(plane.client(), &etcd)?);
@@ -76,7 +81,12 @@ impl RealCluster {
 
     /// Removes all that an autoscaler and its case left behind.
     pub fn clean(&self) -> Result<()> {
-        let own = ["leases/kube-system/cluster-", "configmaps/kube-system/cluster-", "events/"];
+        let own = [
+            "leases/kube-system/cluster-",
+            "configmaps/kube-system/cluster-",
+            "events/",
+            karpenter::OBJECTS,
+        ];
         for prefix in own {
             self.etcd.delete_prefix(format!("/registry/{prefix}").as_bytes())?;
         }
@@ -109,6 +119,14 @@ impl RealCluster {
         room: impl Fn(usize) -> usize,
     ) -> Result<Run> {
         let kubeconfig = self.plane.admin_kubeconfig("autoscaler")?;
+        if contender == Contender::Karpenter {
+            for pool in (0..self.layout.pools).filter(|it| room(*it) > 0) {
+                self.plane.client().create(&karpenter::node_pool(pool, room(pool)))?;
+            }
+            let requests = Requests::new(self.layout.pools);
+            let counter = karpenter::count_claims(self.plane.etcd_address(), requests.clone())?;
+            return Run::start_karpenter(options, &kubeconfig, requests, counter);
+        }
         let account = Account::start(self.layout, room)?;
         Run::start(options, contender, account, &format!("--kubeconfig={}", kubeconfig.display()))
     }

@@ -1,5 +1,7 @@
 //! One autoscaler process with a cloud of its own, and the measurements that every case shares.
 
+use std::any::Any;
+use std::fs;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -7,10 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use tempfile::TempDir;
-use windlass_testbed::{Autoscaler, RefusingProxy, cloud_config_flag, isolated_command};
+use windlass_testbed::{Autoscaler, Karpenter, RefusingProxy, cloud_config_flag, isolated_command};
 
 use crate::Options;
 use crate::account::{Account, DISCOVERY_TAG};
+use crate::karpenter;
+use crate::requests::Requests;
 use crate::table::{Figure, Unit, Verdict};
 use crate::usage::Usage;
 
@@ -21,6 +25,8 @@ const COMMON_FLAGS: [&str; 4] = [
     "--leader-elect-lease-duration=10m",
     "--leader-elect-renew-deadline=9m",
 ];
+/// Devices, repair and the stored state are on by default.
+pub const WINDLASS_FLAGS: &str = "--steer-pods --replace-outdated-nodes --learned-headroom";
 const EAGER_FLAGS: &str = "--scale-up-gather-quiet=0s --bypassed-scheduler-names=default-scheduler";
 pub const FASTEST_FLAGS: &str = "--scan-interval=1s --frequent-loops-enabled --kube-client-qps=1000 \
      --kube-client-burst=1000 --bypassed-scheduler-names=default-scheduler --salvo-scale-up \
@@ -41,6 +47,8 @@ pub enum Contender {
     Ca,
     /// Cluster Autoscaler with --fastest-flags
     CaFastest,
+    /// Karpenter with its kwok provider, at its defaults
+    Karpenter,
 }
 
 impl Contender {
@@ -50,6 +58,7 @@ impl Contender {
             Self::Eager => "windlass, no gathering",
             Self::Ca => "Cluster Autoscaler",
             Self::CaFastest => "Cluster Autoscaler, fastest flags",
+            Self::Karpenter => "Karpenter",
         }
     }
 
@@ -60,14 +69,16 @@ impl Contender {
 
 pub struct Run {
     pub autoscaler: Autoscaler,
-    account: Account,
+    contender: Contender,
+    requests: Requests,
     pub usage: Usage,
     pub started: Mark,
     /// How many more nodes each pool should have been asked for by now.
     needed: Vec<usize>,
     timeout: Duration,
     proxy: RefusingProxy,
-    _folder: TempDir,
+    /// Its files, and what serves or counts its requests.
+    _surroundings: Box<dyn Any>,
 }
 
 /// Where a measurement begins.
@@ -79,6 +90,8 @@ pub struct Mark {
 
 /// What it took to ask for the nodes.
 pub struct Effort {
+    /// Until the first request of the run, and until the last that was needed.
+    pub first: Figure,
     pub time: Figure,
     pub cpu: Figure,
 }
@@ -92,11 +105,11 @@ impl Run {
         api_flag: &str,
     ) -> Result<Self> {
         let peer = || options.peer.as_deref().context("give --peer to run Cluster Autoscaler");
-        let (binary, flags): (&Path, &str) = match contender {
-            Contender::Windlass => (&options.windlass, ""),
-            Contender::Eager => (&options.windlass, EAGER_FLAGS),
-            Contender::Ca => (peer()?, ""),
-            Contender::CaFastest => (peer()?, &options.fastest_flags),
+        let (binary, flags): (&Path, [&str; 2]) = match contender {
+            Contender::Windlass => (&options.windlass, [&options.windlass_flags, ""]),
+            Contender::Eager => (&options.windlass, [&options.windlass_flags, EAGER_FLAGS]),
+            Contender::CaFastest => (peer()?, [&options.fastest_flags, ""]),
+            _ => (peer()?, [""; 2]),
         };
         let (folder, proxy, url) = (TempDir::new()?, RefusingProxy::start()?, account.server.url());
         let mut command = isolated_command(binary, folder.path(), &url, &proxy);
@@ -104,20 +117,54 @@ impl Run {
             .args(COMMON_FLAGS)
             .args([api_flag, &cloud_config_flag(&folder.path().join("cloud.conf"), &url)?])
             .arg(format!("--node-group-auto-discovery=asg:tag={DISCOVERY_TAG}"))
-            .args(flags.split_whitespace());
+            .args(flags.join(" ").split_whitespace());
         let log = folder.path().join("log");
-        let mut autoscaler = Autoscaler::spawn(&mut command, contender.is_windlass(), &log)?;
+        let autoscaler = Autoscaler::spawn(&mut command, contender.is_windlass(), &log)?;
+        Ok(Self::new(
+            options,
+            contender,
+            autoscaler,
+            account.requests.clone(),
+            proxy,
+            (folder, account),
+        ))
+    }
+
+    pub fn start_karpenter(
+        options: &Options,
+        kubeconfig: &Path,
+        requests: Requests,
+        counter: impl Any,
+    ) -> Result<Self> {
+        let binary = options.karpenter.as_deref().context("give --karpenter to run Karpenter")?;
+        let (folder, proxy) = (TempDir::new()?, RefusingProxy::start()?);
+        let (types, log) = (folder.path().join("types.json"), folder.path().join("log"));
+        fs::write(&types, karpenter::instance_types().to_string())?;
+        let mut command = Karpenter::command(binary, kubeconfig, &types);
+        let autoscaler = Autoscaler::spawn_with(&mut command, &log, Karpenter::port_flags)?;
+        Ok(Self::new(options, Contender::Karpenter, autoscaler, requests, proxy, (folder, counter)))
+    }
+
+    fn new(
+        options: &Options,
+        contender: Contender,
+        mut autoscaler: Autoscaler,
+        requests: Requests,
+        proxy: RefusingProxy,
+        surroundings: impl Any,
+    ) -> Self {
         autoscaler.quiet = !options.logs;
-        Ok(Self {
+        Self {
             started: Mark { time: Instant::now(), cpu_seconds: 0.0 },
             usage: Usage(autoscaler.process.id()),
-            needed: account.asked(),
+            needed: vec![0; requests.asked().len()],
             timeout: Duration::from_secs(options.timeout),
             autoscaler,
-            account,
+            contender,
+            requests,
             proxy,
-            _folder: folder,
-        })
+            _surroundings: Box::new(surroundings),
+        }
     }
 
     pub fn mark(&self) -> Result<Mark> {
@@ -134,7 +181,7 @@ impl Run {
 
     /// Takes back the requests so far, as if their pods had never been.
     pub fn start_over(&mut self) {
-        self.account.forget_requests();
+        self.requests.forget();
         self.needed.fill(0);
     }
 
@@ -149,19 +196,22 @@ impl Run {
         mark: Mark,
         mut meanwhile: impl FnMut(&mut Autoscaler),
     ) -> Result<Effort> {
-        let is_short = |run: &Self| run.account.asked().iter().zip(&run.needed).any(|(a, n)| a < n);
+        let is_short =
+            |run: &Self| run.requests.asked().iter().zip(&run.needed).any(|(a, n)| a < n);
         while is_short(self) && mark.time.elapsed() < self.timeout {
             self.autoscaler.process.ensure_running()?;
             meanwhile(&mut self.autoscaler);
             sleep(POLL);
         }
-        let finished = self.account.last_resize().filter(|_| !is_short(self));
+        let finished = self.requests.times().map(|(_, last)| last).filter(|_| !is_short(self));
         let time = finished.unwrap_or_else(Instant::now).saturating_duration_since(mark.time);
         let (value, cpu_seconds) = (time.as_secs_f64(), self.cpu_since(mark)?);
-        let asked = self.account.asked();
+        let asked = self.requests.asked();
         let (asked, needed) = (asked.iter().sum(), self.needed.iter().sum());
         let verdict = finished.map_or(Verdict::Unfinished { asked, needed }, |_| Verdict::Right);
+        let first = self.requests.times().map_or_else(Instant::now, |(first, _)| first);
         Ok(Effort {
+            first: Unit::Seconds.of(first.saturating_duration_since(mark.time).as_secs_f64()),
             time: Figure { value, unit: Unit::Seconds, verdict },
             cpu: Unit::CpuSeconds.of(cpu_seconds),
         })
@@ -172,7 +222,7 @@ impl Run {
         sleep(AFTERMATH);
         let strays = self.proxy.requests();
         ensure!(strays.is_empty(), "requests tried to leave the machine: {strays:?}");
-        let asked = self.account.asked();
+        let asked = self.requests.asked();
         if figure.verdict == Verdict::Right && asked != self.needed {
             let (asked, needed) = (asked.iter().sum(), self.needed.iter().sum());
             figure.verdict = Verdict::Wrong { asked, needed };
@@ -204,8 +254,21 @@ impl Run {
 
     /// Returns once the autoscaler has been round its loop and fallen quiet.
     pub fn warm_up(&mut self) -> Result<()> {
-        self.autoscaler.wait_for_first_loop()?;
-        sleep(AFTERMATH);
+        if self.contender != Contender::Karpenter {
+            self.autoscaler.wait_for_first_loop()?;
+            sleep(AFTERMATH);
+            return Ok(());
+        }
+        // It has no loop, so its start is over once it uses under a tenth of a core.
+        self.autoscaler.get("/readyz")?;
+        while self.started.time.elapsed() < self.timeout {
+            let mark = self.mark()?;
+            sleep(AFTERMATH);
+            self.autoscaler.process.ensure_running()?;
+            if self.cpu_since(mark)? < AFTERMATH.as_secs_f64() / 10.0 {
+                break;
+            }
+        }
         Ok(())
     }
 

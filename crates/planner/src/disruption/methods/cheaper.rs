@@ -104,7 +104,7 @@ impl Method for Cheaper {
         let is_calm = survey.unneeded.is_empty() && under_way.list.is_empty();
         let is_due = |it: &Arc<Swap>| self.wait(scene, under_way, it, 0) == SwapWait::Due;
         if !self.is_time_to_search(pass, &spares, busy) && !self.proposals.iter().any(is_due) {
-            return Proposals { shunned: self.shunned(pass, is_calm), ..Proposals::default() };
+            return Proposals { shunned: self.shunned(scene, is_calm), ..Proposals::default() };
         }
 
         let world = sandbox.fresh();
@@ -127,7 +127,7 @@ impl Method for Cheaper {
             });
             swaps.push(swap);
         }
-        Proposals { swaps, shunned: self.shunned(pass, is_calm), ..Proposals::default() }
+        Proposals { swaps, shunned: self.shunned(scene, is_calm), ..Proposals::default() }
     }
 
     fn objection(
@@ -228,7 +228,7 @@ impl Cheaper {
     }
 
     /// The nodes that had best empty by themselves, as their pods come and go.
-    fn shunned(&self, pass: &Pass, is_calm: bool) -> Vec<usize> {
+    fn shunned(&self, Scene { pass, expected, .. }: Scene, is_calm: bool) -> Vec<usize> {
         let needless = self.proposals.iter().filter(|it| it.new.is_empty() && it.spare.is_empty());
         // There is only one soft taint, so a node that stays gets it only while none is to go.
         let is_calm = is_calm && self.proposals.is_empty() && self.emptying.is_empty();
@@ -236,7 +236,7 @@ impl Cheaper {
         let names = names.chain(self.reserved.iter().filter(|_| is_calm));
         let is_on = pass.settings.replacement.enabled && pass.pause == windlass_model::Pause::None;
         // A buffer's room goes wherever pods do not, so the taint would only chase it around.
-        let is_on = is_on && (!pass.settings.buffers.keep_room || pass.cluster.buffers.is_empty());
+        let is_on = is_on && expected.reserve.wants.is_empty();
         names.filter(|_| is_on).filter_map(|it| pass.node_index(it)).collect()
     }
 

@@ -3,8 +3,8 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use windlass_model::{
-    Group, Instance, InstanceState, Node, NodeMarks, OrderedMap, Pause, Pod, PodKey, Sym, Taint,
-    names,
+    Group, Instance, InstanceState, Node, NodeMarks, OrderedMap, OrderedSet, Pause, Pod, PodKey,
+    Sym, Taint, names,
 };
 use windlass_plan::Cause;
 
@@ -26,6 +26,14 @@ fn track(since: &mut Option<Duration>, holds: bool, now: Duration) -> bool {
     changed
 }
 
+/// Both lists without their common beginning and end.
+fn differing<'a>(old: &'a [Instance], new: &'a [Instance]) -> (&'a [Instance], &'a [Instance]) {
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let (old, new) = (&old[start..], &new[start..]);
+    let end = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+    (&old[..old.len() - end], &new[..new.len() - end])
+}
+
 impl Scene {
     pub fn take_in(&mut self, fact: &Fact) {
         self.take_rooms(fact);
@@ -36,8 +44,10 @@ impl Scene {
         match fact {
             Fact::Node(node) => self.take_node(node),
             Fact::NodeGone(name) => {
-                let gone = self.nodes.swap_remove(name);
-                self.lost_nodes.extend(gone.map(|it| it.node.provider_id.clone()));
+                if let Some(gone) = self.nodes.swap_remove(name) {
+                    self.index_node(&gone.node, false);
+                    self.lost_nodes.insert(gone.node.provider_id.clone());
+                }
                 (self.last_node_loss, self.last_change) = (Some(now), now);
             }
             Fact::Pod { pod, ready } => self.take_pod(pod, *ready),
@@ -200,7 +210,7 @@ impl Scene {
         if room_offered(&story.node) != room_offered(node) {
             story.last_gain = now;
         }
-        story.node = node.clone();
+        let before = std::mem::replace(&mut story.node, node.clone());
         story.arrived |= arrives;
         let troubles = &mut story.troubles;
         track_spell(&mut troubles.down, !node.conditions.ready, now);
@@ -213,11 +223,40 @@ impl Scene {
         let exempt = is_set(names::SCALE_DOWN_DISABLED) || is_set(names::DO_NOT_DISRUPT);
         track(&mut story.exempt, exempt, now);
         self.last_change = now;
+        self.index_node(&before, false);
+        self.index_node(node, true);
         if arrives || !self.nodes[&node.name].arrived {
             self.take_sample(node);
         }
         if arrives {
             (0..self.groups.len()).for_each(|index| self.track_expectation(index));
+        }
+    }
+
+    fn index_node(&mut self, node: &Node, is_there: bool) {
+        let Some(id) = &node.provider_id else { return };
+        let names = self.registered.entry(id.clone()).or_default();
+        names.retain(|it| *it != node.name);
+        names.extend(is_there.then(|| node.name.clone()));
+        self.index_arrival(id);
+    }
+
+    fn index_arrival(&mut self, provider_id: &Sym) {
+        let Some(&group) = self.in_service.get(provider_id) else { return };
+        if self.nodes_with(provider_id).any(|it| it.arrived) {
+            self.groups[group].arrivals.insert(provider_id.clone());
+        } else {
+            self.groups[group].arrivals.swap_remove(provider_id);
+        }
+    }
+
+    fn index_pod(&mut self, pod: &Pod, is_there: bool) {
+        let Some(node) = &pod.node else { return };
+        let keys = self.hosted.entry(node.clone()).or_default();
+        if is_there {
+            keys.insert(pod.key.clone());
+        } else {
+            keys.swap_remove(&pod.key);
         }
     }
 
@@ -264,7 +303,9 @@ impl Scene {
         let before = self
             .pods
             .insert(pod.key.clone(), PodStory { pod: pod.clone(), ready, ready_since, since });
+        self.index_pod(pod, true);
         if let Some(before) = before.filter(|before| before.pod.node != pod.node) {
+            self.index_pod(&before.pod, false);
             self.remember_if_homeless(before.pod);
         }
         self.last_change = self.now;
@@ -284,6 +325,7 @@ impl Scene {
     fn forget_pod(&mut self, key: &PodKey) {
         self.end_stay(key);
         let Some(PodStory { pod, .. }) = self.pods.swap_remove(key) else { return };
+        self.index_pod(&pod, false);
         if let Some(story) = pod.node.as_ref().and_then(|name| self.nodes.get_mut(name)) {
             (story.last_progress, story.last_gain) = (self.now, self.now);
         }
@@ -300,16 +342,20 @@ impl Scene {
     }
 
     fn take_group(&mut self, group: &Arc<Group>) {
-        let has_died = self.groups.get(&group.id).is_some_and(|story| {
-            let is_lost = |old: &&Instance| group.live().all(|it| it.id != old.id);
-            group.live_count() < story.group.live_count()
-                && story.group.live().filter(is_lost).any(|it| self.node_of(it).is_none())
-        });
+        let before = self.groups.get(&group.id).map(|story| story.group.clone());
+        let (old, new) =
+            differing(before.as_ref().map_or(&[], |it| &it.instances), &group.instances);
+        let is_live = |it: &&Instance| it.state != InstanceState::Deleting;
+        let kept: OrderedSet<_> = new.iter().filter(is_live).map(|it| &it.id).collect();
+        let lost = Vec::from_iter(old.iter().filter(is_live).filter(|it| !kept.contains(&it.id)));
+        let has_died = kept.len() < old.iter().filter(is_live).count()
+            && lost.iter().any(|it| self.node_of(it).is_none());
         let new_image = self.take_instances(group);
         let entry = self.groups.entry(group.id.clone());
         let index = entry.index();
         let story = entry.or_insert_with(|| GroupStory {
             group: group.clone(),
+            arrivals: OrderedSet::default(),
             expecting: None,
             last_failure: None,
             is_unmet: false,
@@ -332,12 +378,20 @@ impl Scene {
         }
         story.deaths.extend(has_died.then_some(self.now));
         track(&mut story.unmet, group.desired > group.live_count(), self.now);
-        for instance in &group.instances {
+        for instance in new {
             story.launched.entry(instance.id.clone()).or_insert(self.now);
         }
         story.is_unmet = group.live_count() < group.desired
             && (story.is_unmet || group.launch_failure.is_some() || group.launches_suspended);
         story.group = group.clone();
+        for id in lost.iter().filter_map(|it| it.provider_id.as_ref()) {
+            story.arrivals.swap_remove(id);
+            self.in_service.swap_remove(id);
+        }
+        for id in new.iter().filter(is_live).filter_map(|it| it.provider_id.as_ref()) {
+            self.in_service.insert(id.clone(), index);
+            self.index_arrival(id);
+        }
         self.last_change = self.now;
         self.track_expectation(index);
     }
@@ -345,13 +399,13 @@ impl Scene {
     /// Notes which nodes' instances are ending or outdated. Tells whether the group's image is new.
     fn take_instances(&mut self, group: &Group) -> bool {
         let is_ending = |it: &Instance| it.state == InstanceState::Deleting;
-        let of_note = group.instances.iter().filter(|it| it.outdated || is_ending(it));
-        let of_note: OrderedMap<_, _> =
-            of_note.filter_map(|it| Some((it.provider_id.as_ref()?, it))).collect();
-        for story in self.nodes.values_mut().take_while(|_| !of_note.is_empty()) {
-            if let Some(instance) = story.node.provider_id.as_ref().and_then(|id| of_note.get(id)) {
-                track(&mut story.troubles.ending, is_ending(instance), self.now);
-                track(&mut story.troubles.outdated, instance.outdated, self.now);
+        for instance in group.instances.iter().filter(|it| it.outdated || is_ending(it)) {
+            for name in
+                instance.provider_id.iter().filter_map(|id| self.registered.get(id)).flatten()
+            {
+                let troubles = &mut self.nodes[name].troubles;
+                track(&mut troubles.ending, is_ending(instance), self.now);
+                track(&mut troubles.outdated, instance.outdated, self.now);
             }
         }
         let machine = |group: &Group| group.template.as_ref().ok().map(|it| it.machine.clone());

@@ -92,12 +92,12 @@ impl Cycle<'_> {
         };
         let settled = placed.first().and_then(|it| self.trial.find(it)).map(|it| vec![it]);
         let domains = OrderedSet::from_iter(
-            settled.as_ref().unwrap_or(&self.nodes).iter().map(|it| domain(&self.trial, *it)),
+            settled.as_deref().unwrap_or(&self.nodes).iter().map(|it| domain(&self.trial, *it)),
         );
         for wanted in domains.into_iter().filter(|it| it.is_some() == topology_key.is_some()) {
             let (start, mut choices) = (self.trial.checkpoint(), Vec::new());
             for pod in &members {
-                let mut candidates = self.candidates(pod);
+                let mut candidates = self.candidates(pod).to_vec();
                 candidates.retain(|it| domain(&self.trial, *it) == wanted);
                 choices.push((pod.clone(), self.choose(pod, &candidates, false)));
             }
