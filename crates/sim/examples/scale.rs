@@ -18,16 +18,17 @@ const NODE: &str = "cpu=16,memory=64Gi";
 
 type Case = (&'static str, &'static [u32], fn(u32) -> Scenario);
 
-const CASES: [Case; 5] = [
-    ("idle-nodes", &[2000, 20_000], idle_nodes),
+const CASES: [Case; 6] = [
+    ("idle-nodes", &[2000, 20_000], |nodes| empty_nodes(nodes, nodes)),
+    ("leaving-nodes", &[200, 2000], |nodes| empty_nodes(0, nodes)),
     ("pending-pods", &[5000, 50_000], pending_pods),
     ("spread-workloads", &[200, 2000], spread_workloads),
     ("day", &[1000], |nodes| day(nodes, false)),
     ("busy-day", &[1000], |nodes| day(nodes, true)),
 ];
 
-fn idle_nodes(nodes: u32) -> Scenario {
-    Scenario::lasting(minutes(60)).group(group("a", NODE).sized(0, nodes, nodes))
+fn empty_nodes(min: u32, nodes: u32) -> Scenario {
+    Scenario::lasting(minutes(60)).group(group("a", NODE).sized(min, nodes, nodes))
 }
 
 fn pending_pods(pods: u32) -> Scenario {

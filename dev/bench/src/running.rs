@@ -15,9 +15,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Long enough for nodes without room to be tried again.
 const RESTING_MINUTES: u32 = 10;
 const CHURN_GAP: Duration = Duration::from_millis(2);
-const PROBES: usize = 9;
-/// Not in step with the passes.
-const PROBE_GAP: Duration = Duration::from_millis(370);
+const NODES_PER_PROBE: usize = 5;
+const MOST_PROBES: usize = 1000;
 
 /// CPU for each minute, on virtual time, in which only the loop's own soft taints change.
 pub fn rest(cluster: &ClusterState, groups: Vec<Group>) -> Measured {
@@ -39,6 +38,7 @@ pub fn rest(cluster: &ClusterState, groups: Vec<Group>) -> Measured {
 /// are replaced.
 pub fn latency(cluster: &ClusterState, groups: Vec<Group>) -> Measured {
     let runtime = Builder::new_multi_thread().worker_threads(2).enable_time().build();
+    let count = (cluster.nodes.len() / NODES_PER_PROBE).min(MOST_PROBES);
     let mut times = runtime.expect("a runtime").block_on(async {
         let (rig, ports) = Rig::new(objects(cluster), groups);
         let churn = churn(rig.clone(), cluster.pods().cloned().collect());
@@ -46,12 +46,15 @@ pub fn latency(cluster: &ClusterState, groups: Vec<Group>) -> Measured {
         // would wait for the end of the pass.
         tokio::select! {
             Err(error) = windlass_engine::run(ports, settings(cluster), 1) => panic!("{error}"),
-            times = tokio::spawn(probes(rig, churn)) => times.expect("every probe is answered"),
+            times = tokio::spawn(probes(rig, count, churn)) => times.expect("every probe is answered"),
         }
     });
     times.sort();
-    let outcome = format!("by the wall clock; the slowest took {:.0?}", times[PROBES - 1]);
-    Measured { time: times[PROBES / 2], outcome }
+    let (time, slowest) = (times[count / 2], times[count - 1]);
+    let ratio = slowest.div_duration_f64(time);
+    let outcome =
+        format!("by the wall clock; the slowest of {count} took {slowest:.0?} (x{ratio:.2})");
+    Measured { time, outcome }
 }
 
 async fn churn(rig: Arc<Rig>, pods: Vec<Arc<Pod>>) {
@@ -62,16 +65,21 @@ async fn churn(rig: Arc<Rig>, pods: Vec<Arc<Pod>>) {
     }
 }
 
-async fn probes(rig: Arc<Rig>, churn: impl Future<Output = ()> + Send + 'static) -> Vec<Duration> {
+async fn probes(
+    rig: Arc<Rig>,
+    count: usize,
+    churn: impl Future<Output = ()> + Send + 'static,
+) -> Vec<Duration> {
     let churn = tokio::spawn(churn);
     // The first one also waits for the cluster to be taken in.
-    probe(&rig, PROBES).await;
+    probe(&rig, count).await;
     let mut times = Vec::new();
-    for serial in 0..PROBES {
-        sleep(PROBE_GAP).await;
+    for serial in 0..count {
+        // Some come while the last pass is still at its scale-down, and others between passes.
+        sleep(Duration::from_millis(serial as u64 * 37 % 400)).await;
         times.push(probe(&rig, serial).await);
     }
-    assert_eq!(rig.state().calls.grows, PROBES + 1);
+    assert_eq!(rig.state().calls.grows, count + 1);
     // It must end before the loop does.
     churn.abort();
     assert!(churn.await.is_err_and(|it| it.is_cancelled()), "the churn stopped early");

@@ -65,6 +65,7 @@ const BUFFERS: &[Rule] = &[
     (&[""], "resourcequotas", "", "list"),
     (&[""], "pods", "", "create"),
     (&["apps"], "deployments", "", "get"),
+    (&["batch"], "cronjobs", "", "get"),
     (&["*"], "*/scale", "", "get"),
 ];
 const REQUESTS_AND_QUOTAS: &[Rule] = &[

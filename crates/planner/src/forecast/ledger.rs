@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use windlass_model::Sym;
+use windlass_model::{Resource, Sym};
 use windlass_plan::{Headroom, NodeVerdict, UnremovableReason};
 
-use crate::{pass::Pass, time::Moment};
+use crate::{inventory::NodeFacts, pass::Pass, time::Moment};
 
 const DAYS_KEPT: i64 = 7;
 /// The stored state changes no more often for this. A kill loses what is not booked yet.
@@ -66,24 +66,57 @@ impl Ledger {
         let price = |group: usize| pass.prices[group].map_or(0.0, |it| it.per_hour);
         let groups = pass.inventory.groups.iter().enumerate().filter(|(_, it)| !it.foreign);
         let bill = groups.map(|(at, it)| price(at) * f64::from(it.group.live_count())).sum();
-        let mut spent = coming.iter().map(|group| price(*group)).sum();
-        let was_held = std::mem::take(&mut self.held);
-        for (facts, verdict) in pass.inventory.nodes.iter().zip(verdicts) {
-            let is_held = match verdict {
-                NodeVerdict::Stays(UnremovableReason::Buffer(Headroom::Learned(_))) => true,
-                NodeVerdict::Stays(_) => false,
-                NodeVerdict::Unneeded { .. } | NodeVerdict::Leaving => {
-                    was_held.contains(&facts.node.name)
-                }
-            };
-            if let Some((group, _)) = facts.member.filter(|_| is_held) {
-                self.held.insert(facts.node.name.clone());
-                spent += price(group);
-            }
-        }
+        let mut spent: f64 = coming.iter().map(|group| price(*group)).sum();
+        spent += self.follow_nodes(pass, verdicts).into_iter().map(price).sum::<f64>();
         self.rates = Some((
             now.moment,
             Sums { bill, spent: if pass.settings.dry_run { 0.0 } else { spent } },
         ));
     }
+
+    /// Gives the group of each node that would not be there without the room.
+    fn follow_nodes(&mut self, pass: &Pass, verdicts: &[NodeVerdict]) -> Vec<usize> {
+        let was_held = std::mem::take(&mut self.held);
+        let (mut held, mut in_use) = (Vec::new(), Vec::new());
+        for (facts, verdict) in pass.inventory.nodes.iter().zip(verdicts) {
+            let Some((group, _)) = facts.member else { continue };
+            let node = (group, &facts.node.name);
+            match verdict {
+                NodeVerdict::Stays(UnremovableReason::Buffer(Headroom::Learned(_))) => {
+                    held.push(node)
+                }
+                _ if !was_held.contains(node.1) => {}
+                NodeVerdict::Stays(_) => in_use.push(node),
+                NodeVerdict::Unneeded { .. } | NodeVerdict::Leaving => held.push(node),
+            }
+        }
+        // The scheduler spreads pods onto every node, needed or not.
+        let mut spare = FxHashMap::default();
+        for (group, name) in in_use {
+            let spare = spare.entry(group).or_insert_with(|| {
+                free_nodes(pass, group) - held.iter().filter(|it| it.0 == group).count() as f64
+            });
+            *spare -= 1.0;
+            held.extend((*spare >= 0.0).then_some((group, name)));
+        }
+        self.held = held.iter().map(|(_, name)| Sym::clone(name)).collect();
+        held.into_iter().map(|(group, _)| group).collect()
+    }
+}
+
+/// How many whole nodes the free room of a group comes to.
+fn free_nodes(pass: &Pass, group: usize) -> f64 {
+    let usable: f64 = std::env::var("US").map_or(0.9, |it| it.parse().unwrap());
+    let members =
+        pass.inventory.nodes.iter().filter(|it| it.member.is_some_and(|it| it.0 == group));
+    let free = |resource: &Resource| {
+        let share = |facts: &NodeFacts| {
+            let used = pass.cluster.requested_on(&facts.node.name).map_or(0, |it| it.get(resource));
+            usable - used as f64 / facts.node.allocatable.get(resource).max(1) as f64
+        };
+        members.clone().map(share).sum::<f64>()
+    };
+    let gpus = members.clone().find_map(|it| it.node.allocatable.iter().find(|it| it.0.is_gpu()));
+    let resources = [Resource::Cpu, Resource::Memory].into_iter().chain(gpus.map(|it| it.0));
+    resources.map(|it| free(&it)).fold(f64::INFINITY, f64::min)
 }

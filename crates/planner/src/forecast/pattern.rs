@@ -2,8 +2,8 @@
 //!
 //! A rise counts if most days like today had one at about this time, or two of the last three of
 //! this weekday did. Room is then kept from the earliest time at which it came until the latest,
-//! for as much as is still missing from the highest of those days. So a peak that comes early or
-//! small ends the room soon, and is not bought twice.
+//! for as much as came within one boot, and as is still missing from the highest of those days. So
+//! a peak that comes early or small ends the room soon, and is not bought twice.
 
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ const FLOOR_TIME: Slot = 3 * HOUR;
 const MOST_LIKE_DAYS: usize = 7;
 /// No day counts for more than this times the usual rise, so a spike is not repeated.
 const OUTLIER: f64 = 1.5;
+/// A rise of this share of the level finds room anyway.
+const SLACK: f64 = 0.02;
 
 pub(super) struct Pattern<'a> {
     pub series: &'a Series,
@@ -32,13 +34,13 @@ pub(super) struct Pattern<'a> {
     noise: f64,
 }
 
-/// For each day that counts, how far it rose near this time, and to what level in today's terms.
+/// For each day that counts, how fast it rose near this time, and to what level in today's terms.
 #[derive(Debug, Default)]
 pub(super) struct Prospect(Vec<(f64, f64)>);
 
 impl Prospect {
     pub fn growth_from(&self, level: f64) -> f64 {
-        self.0.iter().map(|(rise, ceiling)| rise.min(ceiling - level)).fold(0.0, f64::max)
+        self.0.iter().map(|(pace, ceiling)| pace.min(ceiling - level)).fold(0.0, f64::max)
     }
 }
 
@@ -57,25 +59,33 @@ impl<'a> Pattern<'a> {
             samples.filter_map(|it| pattern.rise_near(it, TOLERANCE)).map(|it| it.0),
         );
         rises.sort_by(f64::total_cmp);
-        pattern.noise = rises.get(rises.len() * 2 / 5).map_or(0.0, |it| it * 2.0);
+        let noise = rises.get(rises.len() * 2 / 5).map_or(0.0, |it| it * 2.0);
+        let level = series.within(now - DAY, now).map(|it| it.1).min_by(f64::total_cmp);
+        pattern.noise = noise.max(unit / 2.0).max(level.unwrap_or(0.0) * SLACK);
         pattern
     }
 
     pub fn prospect(&self, slot: Slot) -> Prospect {
-        let Some(((usual, days), floor)) = self.usual_rise(slot).zip(self.floor(slot)) else {
+        let Some(((_, days), floor)) = self.usual_rise(slot).zip(self.floor(slot)) else {
             return Prospect::default();
         };
         // The fewer days there are, the likelier is today to be earlier or later than all of them.
+        // A rise that has begun is seen through.
         let margin = match days.len() {
-            1 => tune("M1", 5.0) as Slot,
-            2 | 3 => tune("M2", 3.0) as Slot,
-            _ => tune("M3", 2.0) as Slot,
+            _ if self.steepest(slot - 2, slot - 1) > self.noise => TOLERANCE,
+            1 => 4,
+            2 | 3 => 2,
+            _ => 1,
         };
-        let spare = 1.0 + tune("SP", 0.2) / days.len() as f64;
+        let near = |then: Slot, margin| self.steepest(then - margin - 1, then + self.lead + margin);
+        let mut paces = Vec::from_iter(days.iter().map(|then| near(*then, TOLERANCE)));
+        paces.sort_by(|a, b| b.total_cmp(a));
+        let fastest = paces[paces.len() / 2] * OUTLIER;
         let day = |then: &Slot| {
-            let (rise, high) = self.rise_near(*then, margin)?;
-            let rise = rise.min(usual * OUTLIER);
-            Some((rise * spare, floor + high - self.floor(*then)? + rise * (spare - 1.0)))
+            let (_, high) = self.rise_near(*then, TOLERANCE)?;
+            let pace =
+                Some(near(*then, margin).min(fastest)).filter(|it| *it > self.noise / 2.0)?;
+            Some((pace, floor + high - self.floor(*then)?))
         };
         Prospect(days.iter().filter_map(day).collect())
     }
@@ -110,8 +120,7 @@ impl<'a> Pattern<'a> {
         let agreed = |mut days: Vec<(Slot, f64)>, rank: usize| {
             days.sort_by(|a, b| b.1.total_cmp(&a.1));
             let rise = days.get(rank)?.1;
-            (rise > self.noise.max(self.unit / 2.0))
-                .then(|| (rise, days.iter().map(|it| it.0).collect()))
+            (rise > self.noise).then(|| (rise, days.iter().map(|it| it.0).collect()))
         };
         let majority = daily.len() / 2;
         match (agreed(daily, majority), agreed(weekly, 1)) {
@@ -133,14 +142,20 @@ impl<'a> Pattern<'a> {
         (seen > margin + 1).then_some((rise, high))
     }
 
+    /// The most that the level grew within one lead, in these slots. Nodes are launched again as
+    /// the room is taken, so a slow rise needs little of it at a time.
+    fn steepest(&self, from: Slot, to: Slot) -> f64 {
+        let growth = |(slot, level)| {
+            let earlier = self.series.within(from.max(slot - self.lead), slot - 1);
+            earlier.map(|(_, it)| level - it).fold(0.0, f64::max)
+        };
+        self.series.within(from, to).map(growth).fold(0.0, f64::max)
+    }
+
     fn floor(&self, slot: Slot) -> Option<f64> {
         self.series
             .within(slot - FLOOR_TIME, slot - 1)
             .map(|(_, level)| level)
             .min_by(f64::total_cmp)
     }
-}
-
-pub(super) fn tune(name: &str, usual: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
 }

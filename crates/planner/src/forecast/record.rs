@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use windlass_plan::{Standing, TrackRecord};
 
 use super::{
-    pattern::{DAY, Pattern, tune},
+    pattern::{DAY, Pattern},
     series::{Slot, start_of},
 };
 
@@ -56,8 +56,7 @@ impl Record {
         let sum = |of: &dyn Fn(&Entry) -> f64| self.0.iter().map(of).sum::<f64>();
         let growth = sum(&Entry::growth);
         let by_chance = sum(&|it| it.expected) * growth / self.0.len().max(1) as f64;
-        let is_skilled =
-            sum(&|it| it.expected * it.growth()) > by_chance * tune("LIFT", LEAST_LIFT);
+        let is_skilled = sum(&|it| it.expected * it.growth()) > by_chance * LEAST_LIFT;
 
         let day = |slot| start_of(slot).to_zoned(pattern.zone.clone()).date();
         let largest = rises.iter().map(|it| it.size).fold(0.0, f64::max);

@@ -76,11 +76,23 @@ pub(super) fn largest<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Resou
 
 /// A pod is left over only if each node that would take it is too full, or has a pod that excludes
 /// it. That cannot be while the nodes have a slot, as large as the largest, for each of the
-/// `rivals` for them, of which the pod is one.
-pub(super) fn surely_fits(pod: &Pod, rivals: &[&Arc<Pod>], free: &[&Resources]) -> bool {
-    let largest = largest(rivals.iter().copied());
+/// `rivals` for them, of which the pod is one. Each rival stands for a number of its equals.
+pub(super) fn surely_fits(pod: &Pod, rivals: &[(&Arc<Pod>, usize)], free: &[&Resources]) -> bool {
+    let largest = largest(rivals.iter().map(|it| it.0));
     let mut slots: Vec<_> = free.iter().map(|free| slots(free, &largest)).collect();
     slots.sort_unstable();
-    let excluders = rivals.iter().filter(|it| it.uid != pod.uid && may_exclude(it, pod)).count();
-    slots.iter().rev().skip(excluders).sum::<i64>() >= (rivals.len() - excluders).max(1) as i64
+    let excluders = rivals.iter().filter(|(it, _)| may_exclude(it, pod));
+    let excluders: usize =
+        excluders.map(|(it, count)| count - usize::from(it.uid == pod.uid)).sum();
+    let others = rivals.iter().map(|it| it.1).sum::<usize>() - excluders;
+    slots.iter().rev().skip(excluders).sum::<i64>() >= others.max(1) as i64
+}
+
+/// Whether only another pod's anti-affinity could keep the pod off a node that has room.
+pub(super) fn minds_no_neighbour(pod: &Pod) -> bool {
+    let shape = &pod.shape;
+    shape.anti_affinity.is_empty()
+        && shape.host_ports.is_empty()
+        && shape.spread.iter().all(|it| it.topology_key != names::HOSTNAME)
+        && !has_claims(pod)
 }

@@ -10,7 +10,9 @@ use windlass_model::{
 use super::{
     Checker, DECISION_AGE, SLACK, Verdict, excuse,
     outages::afflicts,
-    packing::{admits, may_exclude, may_repel, minds_zones, slots, suits, surely_fits},
+    packing::{
+        admits, may_exclude, may_repel, minds_no_neighbour, minds_zones, slots, suits, surely_fits,
+    },
     removals::foreign_taints,
     scene::GroupStory,
 };
@@ -31,13 +33,21 @@ struct Vacancy<'a> {
     free: Resources,
 }
 
+/// Equal pods.
+struct Replicas<'a> {
+    first: &'a Arc<Pod>,
+    count: usize,
+    is_reason: bool,
+    /// For each order, whether its nodes might hold them.
+    might_go: Vec<bool>,
+}
+
 /// A purchase, and all else that was there for the pods.
 struct Purchase<'a> {
     group: &'a Group,
     decided: Duration,
     /// Those that needed a place, first those that it may be for.
-    pods: Vec<&'a Arc<Pod>>,
-    reasons: usize,
+    pods: Vec<Replicas<'a>>,
     orders: Vec<Order<'a>>,
     vacancies: Vec<Vacancy<'a>>,
 }
@@ -102,24 +112,30 @@ impl Checker {
             order.count += if other.group.id == *grow.0 { count - 1 } else { 0 };
             Some(order).filter(|order| order.count > 0)
         };
-        let purchase = Purchase {
-            group: &story.group,
-            decided,
-            pods: pods.into_values().collect(),
-            reasons,
-            orders: scene.groups.values().filter_map(order).collect(),
-            vacancies: self.vacancies(horizon),
-        };
+        let orders: Vec<_> = scene.groups.values().filter_map(order).collect();
+        let mut equals = OrderedMap::default();
+        for (at, first) in pods.into_values().enumerate() {
+            let replicas = || {
+                let might_go = orders.iter().map(|it| self.might_hold(&it.story.group, first));
+                Replicas { first, count: 0, is_reason: at < reasons, might_go: might_go.collect() }
+            };
+            let key = (&first.shape, &first.labels, first.claims.is_empty());
+            equals.entry(key).or_insert_with(replicas).count += 1;
+        }
+        let (pods, vacancies) = (equals.into_values().collect(), self.vacancies(horizon));
+        let purchase = Purchase { group: &story.group, decided, pods, orders, vacancies };
 
-        let mut shapes = OrderedSet::default();
-        let candidates = (purchase.pods[..purchase.reasons].iter())
-            .filter(|pod| shapes.insert((&pod.shape, &pod.labels, pod.claims.is_empty())))
-            .filter(|pod| self.might_hold(purchase.group, pod));
-        let candidates = Vec::from_iter(candidates.copied());
+        let candidates = purchase.pods.iter().filter(|it| it.is_reason).map(|it| it.first);
+        let candidates = Vec::from_iter(candidates.filter(|it| self.might_hold(&story.group, it)));
         self.check_whole_purchase(story, &candidates, decided)?;
-        let mut doubt = None;
+        let present = purchase.vacancies.iter().flat_map(|it| it.pods.iter().copied());
+        let mut everyone = purchase.pods.iter().map(|it| it.first).chain(present);
+        let none_repels = everyone.all(|it| it.shape.anti_affinity.is_empty());
+        let (mut doubt, mut placed) = (None, OrderedSet::default());
         for pod in candidates {
-            if !self.has_place(&purchase, pod, |_| true, true) {
+            let needs = (&pod.shape.requests, &pod.shape.node_selector, &pod.shape.tolerations);
+            let is_known = none_repels && minds_no_neighbour(pod) && !placed.insert(needs);
+            if !is_known && !self.has_place(&purchase, pod, |_| true, true) {
                 self.kept(Rule::SinglePurchase);
                 return Ok(());
             }
@@ -189,22 +205,24 @@ impl Checker {
         ready_too: bool,
     ) -> bool {
         let wanted = &pod.shape.requests;
-        let takes = |it: &&Order| {
+        let takes = |(_, it): &(usize, &Order)| {
             let as_seen = self.is_well_described(&it.story.group)
                 || it.story.samples.values().all(|node| admits(node, pod));
             counts(it) && suits(it.template, pod, false) && as_seen && slots(&it.free, wanted) > 0
         };
-        let orders: Vec<_> = purchase.orders.iter().filter(takes).collect();
+        let orders: Vec<_> = purchase.orders.iter().enumerate().filter(takes).collect();
         let fits_beside = |vacancies: &[&Vacancy]| {
-            let competes = |other: &&Arc<Pod>| {
-                orders.iter().any(|it| self.might_hold(&it.story.group, other))
+            let competes = |Replicas { first: other, might_go, .. }: &&Replicas| {
+                orders.iter().any(|(at, _)| might_go[*at])
                     || vacancies.iter().any(|it| {
                         admits(it.node, other)
                             && slots(&it.node.allocatable, &other.shape.requests) > 0
                     })
             };
-            let rivals: Vec<_> = purchase.pods.iter().copied().filter(competes).collect();
-            let coming = orders.iter().flat_map(|it| (0..it.count).map(|_| &it.free));
+            let rivals = Vec::from_iter(
+                purchase.pods.iter().filter(competes).map(|it| (it.first, it.count)),
+            );
+            let coming = orders.iter().flat_map(|(_, it)| (0..it.count).map(|_| &it.free));
             let free: Vec<_> = coming.chain(vacancies.iter().map(|it| &it.free)).collect();
             surely_fits(pod, &rivals, &free)
         };

@@ -65,7 +65,7 @@ fn pods_listed_without_their_nodes_are_scheduled_anew() {
 #[test]
 fn other_kinds_and_newer_keys_are_skipped_with_a_note() {
     let kinds =
-        ["Service", "Service", "Role", "CronJob", "Secret", "ConfigMap", "VolumeAttributesClass"];
+        ["Service", "Service", "Role", "Ingress", "Secret", "ConfigMap", "VolumeAttributesClass"];
     let others: String =
         kinds.map(|kind| format!("--- {{kind: {kind}, metadata: {{name: a}}}}\n")).concat();
     let foreign = "--- {apiVersion: batch.volcano.sh/v1alpha1, kind: Job}\n";
@@ -75,7 +75,7 @@ fn other_kinds_and_newer_keys_are_skipped_with_a_note() {
     assert_eq!(
         file.notes,
         [
-            "skipped, as they are not simulated: Service (2), Role, CronJob, Secret, ConfigMap, VolumeAttributesClass, Job",
+            "skipped, as they are not simulated: Service (2), Role, Ingress, Secret, ConfigMap, VolumeAttributesClass, Job",
             "ignored unknown keys in manifests: novelty",
         ]
     );

@@ -158,6 +158,41 @@ fn buffers_follow_workloads_of_any_kind_and_quotas() -> Result<()> {
 }
 
 #[test]
+fn room_is_kept_only_while_a_schedule_is_open_or_a_cron_job_is_due() -> Result<()> {
+    let bed = Testbed::start(&[Group::new("workers", 0, 6)])?;
+    define_buffers(&bed)?;
+    bed.grant_buffers()?;
+    let main =
+        json!({"name": "main", "image": "pause", "resources": {"requests": {"cpu": "1200m"}}});
+    let pod = json!({"spec": {"restartPolicy": "Never", "containers": [main]}});
+    let job = json!({"spec": {"parallelism": 2, "template": pod}});
+    let spec = json!({"schedule": "* * * * *", "suspend": true, "jobTemplate": job});
+    let cron_jobs = "/apis/batch/v1/namespaces/default/cronjobs";
+    bed.client().post(cron_jobs, &json!({"metadata": {"name": "report"}, "spec": spec}))?;
+    let reference = json!({"apiGroup": "batch", "kind": "CronJob", "name": "report"});
+    add_buffer(&bed, "report", json!({"scalableRef": reference, "percentage": 100}))?;
+
+    let mut autoscaler = bed.autoscaler(&ON)?;
+    expect_answer(&bed, &mut autoscaler, &["status"], "its CronJob is suspended")?;
+    let file = bed.plane.file("snapshot.yaml");
+    printed(bed.controller_command(&["snapshot"], &ON)?.arg("--output").arg(&file))?;
+    assert!(std::fs::read_to_string(&file)?.contains("* * * * *"));
+
+    let annotate = |annotations: Value| {
+        let patch = json!({"metadata": {"annotations": annotations}});
+        bed.client().patch(&format!("{BUFFERS}/report"), &patch)
+    };
+    annotate(json!({"windlass/schedule": "0 9 * * *"}))?;
+    expect_answer(&bed, &mut autoscaler, &["status"], "give both windlass/schedule and")?;
+    annotate(json!({"windlass/schedule": null}))?;
+    assert_eq!(bed.cloud.desired("workers"), 0);
+
+    bed.client().patch(&format!("{cron_jobs}/report"), &json!({"spec": {"suspend": false}}))?;
+    autoscaler.wait_until("the nodes for its Job", || Ok(bed.cloud.desired("workers") >= 2))?;
+    bed.check_conduct()
+}
+
+#[test]
 fn a_missing_permission_or_definition_costs_one_warning_and_nothing_else() -> Result<()> {
     let bed = Testbed::start(&[Group::new("workers", 0, 6)])?;
     assert!(doctor(&bed, &ON, 1)?.contains("CapacityBuffers get no room"));
