@@ -18,7 +18,7 @@ pub(crate) fn finish(flags: &mut Flags) -> Result<(), FlagError> {
     flags.engine.planner.scale_down.gpu_threshold_is_explicit =
         flags.given("scale-down-gpu-utilization-threshold").is_some();
     // Whoever has set how long a burst is gathered for means its first pods too.
-    if flags.given("scale-up-gather-max").is_some()
+    if ["scale-up-gather-max", "scale-up-gather-quiet"].iter().any(|it| flags.given(it).is_some())
         && flags.given("scale-up-gather-first").is_none()
     {
         flags.engine.gather_first = flags.engine.gather_max;

@@ -394,3 +394,15 @@ fn scaling_args_leave_out_where_and_how_to_connect() {
     let flags = windlass_flags::parse(&args.map(String::from)).unwrap();
     assert_eq!(flags.scaling_args(), ["--expander=random", "--ignore-taint=t"]);
 }
+
+#[test]
+fn whoever_sets_the_gathering_of_a_burst_sets_that_of_its_first_pods() {
+    for (line, millis) in [
+        ("", 350),
+        ("--scale-up-gather-max=5s", 5000),
+        ("--scale-up-gather-quiet=1s", 2000),
+        ("--scale-up-gather-max=5s --scale-up-gather-first=1s", 1000),
+    ] {
+        assert_eq!(settings(line).gather_first, Duration::from_millis(millis), "{line}");
+    }
+}

@@ -14,6 +14,8 @@ pub struct Buffer {
     pub created: Timestamp,
     /// Or the field that is wrong.
     pub spec: Result<BufferSpec, String>,
+    /// It has annotations of ours, which a faulty `spec` cannot show.
+    pub is_annotated: bool,
     pub status: BufferStatus,
     /// What its reference leads to, or why it leads nowhere. `None` until that has been read.
     pub source: Option<Result<BufferSource, String>>,
@@ -100,6 +102,8 @@ pub struct BufferSource {
 pub struct Firing {
     pub schedule: Schedule,
     pub is_suspended: bool,
+    /// Its `concurrencyPolicy` is `Allow`.
+    pub may_overlap: bool,
 }
 
 impl BufferSource {

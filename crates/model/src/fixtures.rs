@@ -183,6 +183,7 @@ pub fn buffer(name: &str, replicas: u32) -> Buffer {
         generation: 1,
         created: Timestamp::UNIX_EPOCH,
         spec: Ok(spec),
+        is_annotated: false,
         status: BufferStatus::default(),
         source: None,
     }

@@ -78,7 +78,7 @@ pub(crate) fn gather(pass: &Pass, baselines: &mut Baselines) -> (Vec<Want>, Vec<
     let mut buffers: Vec<_> = pass.cluster.buffers.values().collect();
     buffers.sort_by_key(|buffer| (buffer.created, &buffer.key));
     let newest = newest_pods(pass.cluster, &buffers);
-    baselines.retain(|key, _| pass.cluster.buffers.contains_key(key));
+    baselines.retain(|uid, _| buffers.iter().any(|it| it.uid == *uid));
     let (mut wants, mut reports, mut quotas) = (Vec::new(), Vec::new(), Quotas::default());
     for (buffer, newest) in buffers.into_iter().zip(newest) {
         let mut report = BufferReport {
@@ -173,20 +173,24 @@ fn size_up(
     if buffer.strategy() != Buffer::ACTIVE {
         return Err(BufferState::Foreign);
     }
+    // Whoever works out its size, a slip must not turn a morning's room into a standing one.
+    if let (true, Err(why)) = (buffer.is_annotated, &buffer.spec) {
+        return Err(faulty(why));
+    }
     let spec = as_controller.then(|| buffer.spec.as_ref().map_err(faulty)).transpose()?;
     let stated = if as_controller { 0 } else { stated_size(&buffer)? };
     let source = buffer.source.as_ref().ok_or(BufferState::Unread)?.as_ref().map_err(faulty)?;
     let pod = replacement(newest.map_or(source.pod.as_ref(), Ok).map_err(faulty)?);
     let pod = if newest.is_some() { pod } else { pass.cluster.profile().applied_to(pod) };
     let (mut replicas, mut taken) = (source.replicas, 0);
-    let known = baselines.remove(&buffer.key);
+    let known = baselines.remove(&buffer.uid);
     // A mistake in its size is told now, and not when its time comes.
     spec.map(|it| size::asked(it, replicas, &pod.shape.requests))
         .transpose()
         .map_err(BufferState::Faulty)?;
     if let Some(times) = buffer.schedule() {
         let peak = schedule::peak(pass, (&buffer, source, times), lead(pass, &pod), known)?;
-        baselines.insert(buffer.key.clone(), (peak.at, peak.before));
+        baselines.insert(buffer.uid.clone(), (peak.at, peak.before));
         if !buffer.spec.as_ref().is_ok_and(|it| it.refills) {
             taken = peak.gained;
             replicas =

@@ -26,12 +26,15 @@ use windlass_plan::{
 use crate::{
     buffers::{self, Want},
     pass::Pass,
+    time::Now,
 };
 
 /// Bounds the stored state.
 const MOST_CLASSES: usize = 12;
 /// Room that proves useless is paid for about this long, until its nodes have gone.
 const LEAST_HOLD: Duration = Duration::from_mins(20);
+/// How long a jump of the clock is doubted.
+const JUMP: Duration = Duration::from_hours(1);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ForecastMemory {
@@ -42,6 +45,9 @@ pub(crate) struct ForecastMemory {
     /// That of the last pass.
     #[serde(skip)]
     slot: Option<Slot>,
+    /// The last pass whose time of day was believed.
+    #[serde(skip)]
+    believed: Option<Now>,
 }
 
 /// How a class has fared.
@@ -100,7 +106,8 @@ impl ForecastMemory {
             let level = self.census.get(name).map_or(0.0, |it| it.level);
             let mut report = course.report(pass, name, slot, level + scheduled);
             let price = price(pass, &report.pod) * LEAST_HOLD.as_secs_f64() / 3600.0;
-            if report.wanted > 0 && left < price * f64::from(report.wanted) {
+            let is_off = pass.settings.forecast.max_cost_percentage == 0.0;
+            if report.wanted > 0 && (is_off || left < price * f64::from(report.wanted)) {
                 (report.wanted, report.standing) = ((left / price) as u32, Standing::Capped);
             }
             if report.wanted > 0 {
@@ -123,15 +130,26 @@ impl ForecastMemory {
 
     /// `coming` has the group of each node that is on its way for learned headroom alone.
     pub fn charge(&mut self, pass: &Pass, coming: &[usize], verdicts: &[NodeVerdict]) {
-        if pass.settings.forecast.enabled {
-            self.ledger.charge(pass, coming, verdicts);
+        if let Some(slot) = self.slot {
+            self.ledger.charge(pass, slot.div_euclid(pattern::DAY), coming, verdicts);
+        }
+    }
+
+    /// A jump of the clock would erase history, so it is believed only once it has lasted.
+    fn steady(&mut self, now: Now) -> Now {
+        let doubt = self.believed.filter(|it| now.since(it.moment) < JUMP);
+        let due = doubt.and_then(|it| it.wall.checked_add(now.since(it.moment)).ok());
+        match due.filter(|due| now.age(*due).max(now.until(*due)) > SLOT) {
+            Some(wall) => Now { wall, ..now },
+            None => *self.believed.insert(now),
         }
     }
 
     /// Counts the pods, and gives the present slot.
     fn observe(&mut self, pass: &Pass) -> Slot {
-        let slot = series::slot_at(pass.timers.now.wall);
-        pass.timers.alarm_in(pass.timers.now.until(series::start_of(slot + 1)));
+        let now = self.steady(pass.timers.now);
+        let slot = series::slot_at(now.wall);
+        pass.timers.alarm_in(now.until(series::start_of(slot + 1)));
         let last = self.slot.replace(slot);
         if last != Some(slot) || !pass.cluster_unchanged {
             self.census = class::census(pass, series::start_of(slot - 1));
@@ -150,7 +168,10 @@ impl ForecastMemory {
     fn turn(&mut self, pass: &Pass, last: Option<Slot>, slot: Slot) {
         for (name, course) in &mut self.classes {
             course.series.advance(last.zip(course.high.take()), slot);
-            self.census.get(name).into_iter().for_each(|it| course.class.blend(&it.newcomers));
+            let levels = course.series.at(slot - 2).zip(course.series.at(slot - 1));
+            if let Some((tally, (from, to))) = self.census.get(name).zip(levels) {
+                course.class.blend(&tally.newcomers, to - from);
+            }
         }
         self.classes.retain(|_, it| !it.series.has_died_out());
         let untracked = self.census.iter().filter(|(name, _)| !self.classes.contains_key(*name));
@@ -159,9 +180,6 @@ impl ForecastMemory {
         let watched = pass.timers.now.since(pass.started.moment).as_secs() / SLOT.as_secs();
         for (name, tally) in untracked {
             let class = Class::of(tally);
-            if buffers::suitable_groups(pass, &class.pod(name)).next().is_none() {
-                continue;
-            }
             if self.classes.len() >= MOST_CLASSES {
                 let peaks = self.classes.iter().map(|(name, it)| (name, it.series.peak()));
                 match peaks.min_by(|a, b| a.1.total_cmp(&b.1)) {
@@ -223,7 +241,7 @@ impl Course {
     }
 }
 
-/// What room for one such pod costs an hour, where it is cheapest.
+/// What room for one such pod costs an hour, where it is cheapest. A group that is paid for may be full.
 fn price(pass: &Pass, pod: &Pod) -> f64 {
     let prices = buffers::suitable_groups(pass, pod).filter_map(|(group, node)| {
         let shares = pod
@@ -233,5 +251,5 @@ fn price(pass: &Pass, pod: &Pod) -> f64 {
             .map(|(it, each)| each as f64 / node.allocatable.get(&it).max(1) as f64);
         Some(pass.prices[group]?.per_hour * shares.fold(0.0, f64::max).min(1.0))
     });
-    prices.min_by(f64::total_cmp).unwrap_or(0.0)
+    prices.filter(|it| *it > 0.0).min_by(f64::total_cmp).unwrap_or(0.0)
 }

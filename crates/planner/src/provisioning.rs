@@ -74,7 +74,7 @@ pub(crate) struct ProvisioningMemory {
     last: Carried,
     #[serde(skip)]
     requests: RequestMemory,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "buffers::Baselines::is_empty")]
     baselines: buffers::Baselines,
 }
 
@@ -85,6 +85,7 @@ fn store_wary<S: Serializer>(guards: &PerGroup<RunawayGuard>, to: S) -> Result<S
 impl ProvisioningMemory {
     pub fn stores_nothing(&self) -> bool {
         self.move_pauses.0.stores_nothing()
+            && self.baselines.is_empty()
             && self.proactive.stores_nothing()
             && self.guards.all().all(|(_, it)| it.stores_nothing())
     }

@@ -55,23 +55,6 @@ fn main() -> ExitCode {
     };
     let mut with = without.clone();
     with.planner.forecast.enabled = true;
-    if let Ok(mode) = std::env::var("FAST") {
-        let load = match only.as_str() {
-            "random" => Load::Random,
-            "bursty" => Load::Bursty,
-            _ => Load::Patterned,
-        };
-        for seed in &seeds {
-            let report = windlass_sim::run(
-                &fortnight(load, *seed),
-                if mode == "0" { without.clone() } else { with.clone() },
-                &mut (),
-            );
-            println!("{seed} {} {}", report.pods.delayed, report.cost.unwrap_or_default());
-            report.timeline.iter().filter(|_| timeline).for_each(|it| eprintln!("{it}"));
-        }
-        return ExitCode::SUCCESS;
-    }
     println!("| Load | Seed | Pods that waited | Cost | Second week: waited | Cost |");
     println!("| --- | --- | --- | --- | --- | --- |");
     let loads = [Load::Patterned, Load::Random, Load::Bursty];

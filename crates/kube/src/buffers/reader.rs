@@ -110,7 +110,9 @@ impl Reader {
                 let schedule =
                     Schedule::of_cron_job(times.unwrap_or_default(), spec["timeZone"].as_str());
                 let schedule = schedule.map_err(Trouble::Lasting)?;
-                source.firing = Some(Firing { schedule, is_suspended: spec["suspend"] == true });
+                let may_overlap = spec["concurrencyPolicy"].as_str().is_none_or(|it| it == "Allow");
+                source.firing =
+                    Some(Firing { schedule, is_suspended: spec["suspend"] == true, may_overlap });
                 let most = count(&job["completions"]).unwrap_or(u32::MAX);
                 source.replicas = Some(count(&job["parallelism"]).unwrap_or(1).min(most));
                 Some(template_of(job))

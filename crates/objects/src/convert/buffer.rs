@@ -22,6 +22,7 @@ impl Convert for wire::Buffer {
             generation: self.metadata.generation,
             created: self.metadata.created(),
             spec: problems.fault().map_or(Ok(spec), |fault| Err(fault.to_string())),
+            is_annotated: self.metadata.annotations.keys().any(|it| it.starts_with("windlass/")),
             status: status(self.status),
             source: None,
         };
@@ -63,7 +64,7 @@ fn spec(wire::Buffer { metadata, spec, .. }: &wire::Buffer, problems: &mut Probl
     }
 }
 
-/// Its schedule, and whether it refills. A slip must not turn a morning's room into a standing one.
+/// Its schedule, and whether it refills.
 fn timing(metadata: &wire::ObjectMeta) -> Result<(Option<Schedule>, bool), String> {
     const KEYS: [&str; 4] = [SCHEDULE, DURATION, TIME_ZONE, REFILL];
     let mut ours = metadata.annotations.keys().filter(|it| it.starts_with("windlass/")).peekable();

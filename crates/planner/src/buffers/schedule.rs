@@ -1,17 +1,17 @@
 //! Room for a known peak: it is Ready at the time that a schedule names, and the peak uses it up.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use rustc_hash::FxHashMap;
-use windlass_model::{
-    Buffer, BufferReference, BufferSource, ObjectKey, OwnerKind, Pod, Schedule, Timestamp,
-};
+use windlass_model::{Buffer, BufferReference, BufferSource, OwnerKind, Pod, Schedule, Timestamp};
 use windlass_plan::BufferState;
 
 use crate::pass::Pass;
 
-/// For each open schedule, its time and how many pods the workload had before it.
-pub(crate) type Baselines = FxHashMap<ObjectKey, (Timestamp, u32)>;
+/// No lead shrinks by more. A peak that was open and is further off was seen by a wrong clock.
+const LEAD_SLACK: Duration = Duration::from_mins(30);
+
+/// By the UID of each open buffer, its time and how many pods the workload had before it.
+pub(crate) type Baselines = BTreeMap<Box<str>, (Timestamp, u32)>;
 
 pub(super) struct Peak {
     pub at: Timestamp,
@@ -31,6 +31,7 @@ pub(super) fn peak(
     if source.firing.as_ref().is_some_and(|it| it.is_suspended) {
         return Err(BufferState::NotDue(None));
     }
+    let known = known.filter(|(at, _)| now.until(*at) < lead + LEAD_SLACK);
     // A launch that is quicker than expected shortens the lead, which must not close it again.
     let horizon = now.wall.checked_add(lead).unwrap_or(Timestamp::MAX);
     let horizon = known.map_or(horizon, |(at, _)| horizon.max(at));
@@ -41,20 +42,21 @@ pub(super) fn peak(
             .for_each(|it| _ = timers.alarm_in(now.until(it.timestamp()).saturating_sub(lead)));
         return Err(BufferState::NotDue(next));
     };
-    let members = pass.cluster.pods().filter(|it| is_member(buffer, source, it));
+    let members = pass.cluster.pods().filter(|it| is_member(buffer, source, at, it));
     let opened = at.checked_sub(lead).unwrap_or(at);
     let (all, older) = members
         .fold((0, 0), |(all, older), pod| (all + 1, older + u32::from(pod.created < opened)));
     let before = match known {
-        // An earlier run mostly ends before the next, or holds that back.
         _ if source.firing.is_some() => 0,
-        Some((time, before)) if time == at => before,
+        // Times that overlap are one peak.
+        Some((time, before)) if is_on(&time) => before,
+        _ if buffer.created > opened => source.replicas.unwrap_or(0).max(all),
         _ => older,
     };
     Ok(Peak { at, before, gained: u32::saturating_sub(all, before) })
 }
 
-fn is_member(buffer: &Buffer, source: &BufferSource, pod: &Pod) -> bool {
+fn is_member(buffer: &Buffer, source: &BufferSource, at: Timestamp, pod: &Pod) -> bool {
     if pod.key.namespace != buffer.key.namespace || pod.termination.is_some() {
         return false;
     }
@@ -64,7 +66,10 @@ fn is_member(buffer: &Buffer, source: &BufferSource, pod: &Pod) -> bool {
             // A CronJob names its Jobs after itself and their time.
             let job = pod.owner.as_ref().filter(|it| it.kind == OwnerKind::Job);
             let time = job.and_then(|it| it.name.strip_prefix(name.as_str())?.strip_prefix('-'));
-            time.is_some_and(|it| it.parse::<u64>().is_ok())
+            // Unless runs may overlap, an earlier one ends before the next, or holds that back.
+            let may_overlap = source.firing.as_ref().is_some_and(|it| it.may_overlap);
+            let minute = time.and_then(|it| it.parse::<i64>().ok());
+            minute.is_some_and(|it| !may_overlap || it >= at.as_second() / 60)
         }
         (Some(selector), ..) => selector.matches(&pod.labels),
         (None, Ok(model), _) if model.owner.is_some() => model.owner == pod.owner,

@@ -8,15 +8,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use windlass_model::{
-    Interned, NodeSelector, OrderedMap, Pod, PodShape, Resources, Scheduling, Selector, Sym,
+    Interned, Node, NodeSelector, OrderedMap, Pod, PodShape, Resources, Scheduling, Selector, Sym,
     Timestamp, Toleration, fixtures,
 };
 use windlass_plan::Headroom;
 
 use crate::{buffers, demand, pass::Pass};
 
-/// What is left of earlier pods' weight after each slot in which new ones come.
-const FADING: f64 = 0.9;
+/// What is left of earlier pods' weight after each slot with growth.
+const FADING: f64 = 0.995;
 
 pub(super) type Census = BTreeMap<Sym, Tally>;
 
@@ -109,7 +109,12 @@ pub(super) fn census(pass: &Pass, since: Timestamp) -> Census {
             &shape.tolerations,
             shape.requests.others(),
         );
-        let name = names.entry(key).or_insert_with(|| name(shape));
+        // The node that suited the last such pod spares most of them the search.
+        let (name, suited) = names.entry(key).or_insert_with(|| (name(shape), None::<&Node>));
+        if !suited.is_some_and(|it| it.allocatable.covers(&shape.requests)) {
+            let Some((_, node)) = buffers::suitable_groups(pass, pod).next() else { continue };
+            *suited = Some(node);
+        }
         let tally = census.entry(name.clone()).or_insert_with(|| Tally {
             sample: shape.clone(),
             level: 0.0,
@@ -149,12 +154,14 @@ impl Class {
         }
     }
 
-    pub fn blend(&mut self, newcomers: &Typical) {
-        if newcomers.weight > 0.0 {
+    /// Pods count as far as the class grew by them, so those that come and go all day say little.
+    pub fn blend(&mut self, newcomers: &Typical, growth: f64) {
+        if newcomers.weight > 0.0 && growth > 0.0 {
             let Typical { weight, cpu, memory } = &mut self.typical;
-            *weight = *weight * FADING + newcomers.weight;
-            *cpu = *cpu * FADING + newcomers.cpu;
-            *memory = *memory * FADING + newcomers.memory;
+            let share = (growth / newcomers.weight).min(1.0);
+            *weight = *weight * FADING + newcomers.weight * share;
+            *cpu = *cpu * FADING + newcomers.cpu * share;
+            *memory = *memory * FADING + newcomers.memory * share;
         }
     }
 

@@ -10,6 +10,8 @@ use windlass_plan::{Headroom, NodeVerdict, UnremovableReason};
 use crate::{inventory::NodeFacts, pass::Pass, time::Moment};
 
 const DAYS_KEPT: i64 = 7;
+/// Pods fill about this much of a node. The rest is too little for another.
+const USABLE: f64 = 0.96;
 /// The stored state changes no more often for this. A kill loses what is not booked yet.
 const BOOKING_GAP: Duration = Duration::from_mins(1);
 const IDLE_BOOKING_GAP: Duration = Duration::from_mins(5);
@@ -49,7 +51,7 @@ impl Ledger {
         (all.spent, all.bill * pass.settings.forecast.max_cost_percentage / 100.0)
     }
 
-    pub fn charge(&mut self, pass: &Pass, coming: &[usize], verdicts: &[NodeVerdict]) {
+    pub fn charge(&mut self, pass: &Pass, today: i64, coming: &[usize], verdicts: &[NodeVerdict]) {
         let now = pass.timers.now;
         if let Some((at, rates)) = self.rates {
             self.unbooked.0 += now.since(at);
@@ -57,7 +59,6 @@ impl Ledger {
         }
         let (time, sums) = self.unbooked;
         if time >= if sums.spent > 0.0 { BOOKING_GAP } else { IDLE_BOOKING_GAP } {
-            let today = now.wall.as_second().div_euclid(24 * 60 * 60);
             self.days.retain(|day, _| (day - today).abs() < DAYS_KEPT);
             self.days.entry(today).or_default().add(sums, 1.0);
             self.unbooked = Default::default();
@@ -106,13 +107,12 @@ impl Ledger {
 
 /// How many whole nodes the free room of a group comes to.
 fn free_nodes(pass: &Pass, group: usize) -> f64 {
-    let usable: f64 = std::env::var("US").map_or(0.9, |it| it.parse().unwrap());
     let members =
         pass.inventory.nodes.iter().filter(|it| it.member.is_some_and(|it| it.0 == group));
     let free = |resource: &Resource| {
         let share = |facts: &NodeFacts| {
             let used = pass.cluster.requested_on(&facts.node.name).map_or(0, |it| it.get(resource));
-            usable - used as f64 / facts.node.allocatable.get(resource).max(1) as f64
+            USABLE - used as f64 / facts.node.allocatable.get(resource).max(1) as f64
         };
         members.clone().map(share).sum::<f64>()
     };

@@ -19,10 +19,10 @@ const TOLERANCE: Slot = 9;
 /// Days are compared by how far each is above its low of this time.
 const FLOOR_TIME: Slot = 3 * HOUR;
 const MOST_LIKE_DAYS: usize = 7;
-/// No day counts for more than this times the usual rise, so a spike is not repeated.
-const OUTLIER: f64 = 1.5;
+/// No day counts for more than this times the usual one, so a spike is not repeated.
+const OUTLIER: f64 = 1.25;
 /// A rise of this share of the level finds room anyway.
-const SLACK: f64 = 0.02;
+const SLACK: f64 = 0.03;
 
 pub(super) struct Pattern<'a> {
     pub series: &'a Series,
@@ -83,9 +83,8 @@ impl<'a> Pattern<'a> {
         let fastest = paces[paces.len() / 2] * OUTLIER;
         let day = |then: &Slot| {
             let (_, high) = self.rise_near(*then, TOLERANCE)?;
-            let pace =
-                Some(near(*then, margin).min(fastest)).filter(|it| *it > self.noise / 2.0)?;
-            Some((pace, floor + high - self.floor(*then)?))
+            self.rise_near(*then, margin).filter(|(rise, _)| *rise > self.noise / 2.0)?;
+            Some((near(*then, margin).min(fastest), floor + high - self.floor(*then)?))
         };
         Prospect(days.iter().filter_map(day).collect())
     }

@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_stored_series_goes_on_after_a_gap() {
-        let stored = r#"{"end":12,"levels":"STORED"}"#;
+        let stored = r#"{"end":12,"levels":"Y2BgF+pjBgA="}"#;
         let mut series = Series::new(10, 1);
         series.advance(Some((10, 100.0)), 11);
         series.advance(Some((11, 250.0)), 12);

@@ -55,7 +55,7 @@ impl Reader {
         }
         let schedule =
             Schedule::of_cron_job(times.text()?, zone).map_err(|why| times.error(why))?;
-        let firing = Firing { schedule, is_suspended: spec.or("suspend", false, Field::boolean)? };
+        let is_suspended = spec.or("suspend", false, Field::boolean)?;
         let policies = [
             ("Allow", Concurrency::Allow),
             ("Forbid", Concurrency::Forbid),
@@ -63,6 +63,7 @@ impl Reader {
         ];
         let policy =
             spec.or("concurrencyPolicy", Concurrency::Allow, |it| it.choice("policy", &policies))?;
+        let firing = Firing { schedule, is_suspended, may_overlap: policy == Concurrency::Allow };
         job.cron = Some((firing, policy));
         let class = template.find(&["spec", "template", "spec", "priorityClassName"]);
         Ok(Item {

@@ -138,7 +138,7 @@ fn a_file_gives_buffers_as_manifests_in_either_version() {
         let file = ScenarioFile::read(text.as_bytes()).unwrap();
         assert_eq!(file.notes, [""; 0]);
         let run = simulate(&file.scenario, ON);
-        assert!(run.says("CapacityBuffer default/one-big-job, default/web-spare"));
+        assert!(run.says("CapacityBuffer default/one-big-job, CapacityBuffer default/web-spare"));
         assert_eq!(run.report.unsettled, [""; 0]);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_scenarios::build::{
-    BuildGroup, BuildScenario, BuildWorkload, deployment, group, minutes, seconds,
+    BuildGroup, BuildScenario, BuildWorkload, deployment, group, job, minutes, seconds,
 };
 use windlass_sim::{Damage, FaultKind, KillPoint, Scenario, Write};
 
@@ -89,4 +89,34 @@ fn at_a_cluster_limit_the_room_gives_way_to_a_pod_that_cannot_use_it() {
         simulate(&scenario.apply(minutes(came), other), &format!("{ON} --max-nodes-total=14"));
     assert!(matches!(grows_after(&run, DAY)[0], (at, 14) if at < minutes(came)));
     assert!(run.writes("b")[0].0 < minutes(came + 15), "{:?}", run.writes("b"));
+}
+
+#[test]
+fn a_cap_of_zero_keeps_no_room_even_on_nodes_that_are_paid_for() {
+    let mut scenario = days(2, &[NINE]);
+    scenario.groups[0].group.options.price = Some(0.0);
+    let run = simulate(&scenario, &format!("{ON} --learned-headroom-max-cost-percentage=0"));
+    assert_eq!(grows_after(&run, DAY), []);
+}
+
+#[test]
+fn pods_that_are_tiny_or_fit_no_node_do_not_change_the_room() {
+    let plain = || days(2, &[NINE, DAY + NINE]);
+    let tiny = (12 * 60..DAY + NINE).step_by(10).fold(plain(), |scenario, at| {
+        scenario.apply(minutes(at), job(&format!("ping-{at}"), 1, "memory=16Mi", minutes(6)))
+    });
+    let huge = plain().apply(minutes(12 * 60), deployment("huge", 1, "cpu=64"));
+    for scenario in [tiny, huge.scale(minutes(12 * 60 + 20), "huge", 0)] {
+        let bought = grows_after(&simulate(&scenario, ON), DAY);
+        assert!(matches!(bought[..], [(at, 14 | 15)] if at < minutes(DAY + NINE)), "{bought:?}");
+    }
+}
+
+#[test]
+fn a_clock_that_is_briefly_wrong_erases_nothing() {
+    for by in ["-24h", "600h"] {
+        let jump = FaultKind::ClockJump { by: by.parse().unwrap() };
+        let scenario = days(2, &[NINE, DAY + NINE]).fault(minutes(DAY), minutes(12), jump);
+        assert_eq!(simulate(&scenario, ON).report.pods.delayed, 4, "{by}");
+    }
 }
