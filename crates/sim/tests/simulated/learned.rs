@@ -14,10 +14,10 @@ const ON: &str = "--learned-headroom --scan-interval=5m";
 const DAY: u64 = 24 * 60;
 const NINE: u64 = 9 * 60;
 
-/// Ten nodes of load, and four more for an hour from each of these minutes.
+/// Ten nodes of load, and four more for an hour from each of these minutes. The last day ends early.
 fn days(count: u64, peaks: &[u64]) -> Scenario {
     let start = "2027-01-04T00:00:00Z".parse().unwrap();
-    let scenario = Scenario { start, ..Scenario::lasting(minutes(count * DAY)) }
+    let scenario = Scenario { start, ..Scenario::lasting(minutes((count - 1) * DAY + NINE + 100)) }
         .group(group("a", "cpu=4,memory=16Gi").sized(0, 10, 100).priced(1.0))
         .with(deployment("web", 10, "cpu=4"));
     peaks.iter().fold(scenario, |scenario, at| {
@@ -56,7 +56,8 @@ fn what_was_learned_outlasts_a_restart() {
 #[test]
 fn on_a_holiday_only_the_first_peak_is_bought_in_vain() {
     let evening = 18 * 60;
-    let run = simulate(&days(3, &[NINE, evening, DAY + NINE, DAY + evening]), ON);
+    let scenario = days(3, &[NINE, evening, DAY + NINE, DAY + evening]);
+    let run = simulate(&Scenario { duration: minutes(2 * DAY + evening), ..scenario }, ON);
     let bought = grows_after(&run, 2 * DAY);
     assert!(matches!(bought[..], [(at, _)] if at < minutes(2 * DAY + NINE)), "{bought:?}");
     assert!(run.says("a rise did not come"));

@@ -84,6 +84,7 @@ async fn answer(
     let result = match action {
         "DescribeAutoScalingGroups" => Some(describe(&pools, &requests, &params)),
         "DescribeScalingActivities" => Some(tag("Activities", "")),
+        "DescribeInstanceRefreshes" => Some(tag("InstanceRefreshes", "")),
         "DescribeLaunchConfigurations" => {
             let fields =
                 tag("LaunchConfigurationName", "workers") + &tag("InstanceType", INSTANCE_TYPE);
