@@ -115,9 +115,9 @@ fn pods_that_are_tiny_or_fit_no_node_do_not_change_the_room() {
 
 #[test]
 fn a_clock_that_is_briefly_wrong_erases_nothing() {
-    for by in ["-24h", "600h"] {
-        let jump = FaultKind::ClockJump { by: by.parse().unwrap() };
+    for hours in [-24, 600] {
+        let jump = FaultKind::ClockJump { seconds: hours * 3600 };
         let scenario = days(2, &[NINE, DAY + NINE]).fault(minutes(DAY), minutes(12), jump);
-        assert_eq!(simulate(&scenario, ON).report.pods.delayed, 4, "{by}");
+        assert_eq!(simulate(&scenario, ON).report.pods.delayed, 4, "{hours}h");
     }
 }

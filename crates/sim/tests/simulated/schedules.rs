@@ -142,7 +142,7 @@ fn pods_that_were_replaced_before_a_restart_do_not_use_the_room_up() {
 
 #[test]
 fn room_that_a_wrong_clock_asked_for_goes_once_the_clock_is_right() {
-    let jump = FaultKind::ClockJump { by: "23h".parse().unwrap() };
+    let jump = FaultKind::ClockJump { seconds: 23 * 3600 };
     let run = simulate(&web(AT_NINE_IN_BERLIN).fault(minutes(120), minutes(2), jump), ON);
     assert_eq!((run.grows("a"), run.size("a")), (vec![4, 4], 2));
 }
