@@ -57,7 +57,7 @@ impl BufferCheck {
         pass: &Pass,
         world: &mut World,
         reserve: &Reserve,
-        homes: &[NodeId],
+        ready: impl Iterator<Item = NodeId>,
         expendable: Vec<(Arc<Pod>, NodeId)>,
     ) -> Self {
         if reserve.wants.is_empty() {
@@ -68,7 +68,7 @@ impl BufferCheck {
         let mut buffer_check = Self { leaving, expendable, ..Self::default() };
         let start = world.checkpoint();
         buffer_check.unplace_expendable(world);
-        buffer_check.nodes = in_order_of_use(world, &reserve.wants, homes.iter().copied());
+        buffer_check.nodes = in_order_of_use(world, &reserve.wants, ready);
         world.rollback(start);
         buffer_check.before = buffer_check.pack(world, reserve, &[], |_| 0);
         buffer_check

@@ -30,6 +30,8 @@ pub(super) struct RemovalSimulation<'a, 'w> {
     world: &'a mut World<'w>,
     inputs: &'a SimulationInputs,
     homes: Placer,
+    /// No pod is sent to these, but scale-up counts their room towards the buffers.
+    broken: Vec<NodeId>,
     /// The candidates, cramped ones too. Pods on their way go there last.
     last_resorts: FxHashSet<NodeId>,
     /// Nodes that a pending or displaced pod needs.
@@ -51,6 +53,7 @@ pub(super) struct RemovalSimulation<'a, 'w> {
 pub(super) struct Homes {
     /// Nodes that stay come first, then the candidates, the least likely to go first.
     order: Vec<NodeId>,
+    broken: Vec<NodeId>,
     last_resorts: FxHashSet<NodeId>,
 }
 
@@ -63,13 +66,9 @@ impl Homes {
         let staying = pass.inventory.nodes.iter().filter(|it| !tried.contains(&it.id));
         let troubled = pass.inventory.troubles.iter().filter(|it| it.is_fault());
         let broken: FxHashSet<_> = troubled.map(|it| pass.inventory.nodes[it.node].id).collect();
-        let ready = staying
-            .chain(hopeful.rev())
-            .filter(|it| it.state == NodeState::Ready && !broken.contains(&it.id));
-        Self {
-            order: ready.map(|it| it.id).collect(),
-            last_resorts: candidates.iter().map(|it| it.facts.id).collect(),
-        }
+        let ready = staying.chain(hopeful.rev()).filter(|it| it.state == NodeState::Ready);
+        let (broken, order) = ready.map(|it| it.id).partition(|it| broken.contains(it));
+        Self { order, broken, last_resorts: candidates.iter().map(|it| it.facts.id).collect() }
     }
 }
 
@@ -99,10 +98,13 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
         homes: &Homes,
         inputs: &'a SimulationInputs,
     ) -> Self {
-        let order = homes.order.iter().filter(|it| !inputs.held.contains(it));
+        let unheld = |nodes: &[NodeId]| {
+            nodes.iter().copied().filter(|it| !inputs.held.contains(it)).collect()
+        };
         Self {
+            broken: unheld(&homes.broken),
             last_resorts: homes.last_resorts.clone(),
-            ..Self::among(pass, world, order.copied().collect(), inputs)
+            ..Self::among(pass, world, unheld(&homes.order), inputs)
         }
     }
 
@@ -117,6 +119,7 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
             world,
             inputs,
             homes: Placer::new(homes),
+            broken: Vec::new(),
             last_resorts: FxHashSet::default(),
             awaited: FxHashMap::default(),
             fresh: Vec::new(),
@@ -148,8 +151,9 @@ impl<'a, 'w> RemovalSimulation<'a, 'w> {
                 None => self.expect(pod, *count, &mut landings),
             }
         }
-        let (reserve, homes) = (&self.inputs.reserve, &self.homes.nodes);
-        self.buffer_check = BufferCheck::begin(self.pass, self.world, reserve, homes, expendable);
+        let (reserve, ready) = (&self.inputs.reserve, self.homes.nodes.iter().chain(&self.broken));
+        self.buffer_check =
+            BufferCheck::begin(self.pass, self.world, reserve, ready.copied(), expendable);
     }
 
     /// Whether every pod that is on its way, from a draining node or from elsewhere, finds room.

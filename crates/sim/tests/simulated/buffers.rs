@@ -1,9 +1,9 @@
 //! CapacityBuffers over time.
 
-use windlass_model::{Kind, Taint, TaintEffect, fixtures};
+use windlass_model::{Kind, NodeFault, Taint, TaintEffect, fixtures};
 use windlass_scenarios::build::{BuildGroup, BuildScenario};
 use windlass_scenarios::build::{buffer, buffer_of, deployment, group, minutes, seconds};
-use windlass_sim::{Fact, FaultKind, KillPoint, Manifest, Scenario, ScenarioFile, Step};
+use windlass_sim::{Fact, FaultKind, KillPoint, Manifest, NodeRef, Scenario, ScenarioFile, Step};
 
 use crate::support::simulate;
 
@@ -65,6 +65,20 @@ fn a_kill_neither_buys_the_room_twice_nor_loses_it() {
         .fault(minutes(20), seconds(5), kill());
     let run = simulate(&scenario, ON);
     assert_eq!((run.writes("a").len(), run.size("a")), (1, 3));
+}
+
+#[test]
+fn a_broken_node_that_holds_the_room_goes_only_once_another_is_ready() {
+    let fault =
+        FaultKind::NodeCondition { node: NodeRef::Named("a-1".into()), fault: &NodeFault::ALL[0] };
+    let scenario = Scenario::lasting(minutes(60))
+        .group(group("a", NODE).sized(0, 1, 5))
+        .with(template("cpu=3"))
+        .with(buffer("spare", 1))
+        .fault(minutes(2), minutes(600), fault);
+    let run = simulate(&scenario, &format!("{ON} --scale-down-unneeded-time=1m"));
+    assert_eq!((run.grows("a"), run.size("a")), (vec![2], 1));
+    assert!(run.node("a-1").is_none());
 }
 
 #[test]
