@@ -59,10 +59,12 @@ impl<'a> World<'a> {
     /// Every node with its bound pods, terminating ones too, except pods whose priority is under
     /// `priority_cutoff`. Nominated pods are not placed.
     pub fn new(cluster: &'a ClusterState, priority_cutoff: i32) -> Self {
+        // Otherwise the first planned node would have all the others copied.
+        let room = cluster.nodes.len() * 2;
         let mut world = Self {
             cluster,
-            slots: Vec::with_capacity(cluster.nodes.len()),
-            free: Vec::with_capacity(cluster.nodes.len()),
+            slots: Vec::with_capacity(room),
+            free: Vec::with_capacity(room),
             counters: Counters::new(cluster),
             storage: Storage::new(cluster),
             devices: DeviceState::new(cluster),

@@ -98,7 +98,7 @@ pub(crate) struct Repellers {
 }
 
 impl Repellers {
-    #[inline]
+    #[inline(always)]
     pub fn of<'s>(
         &'s mut self,
         pod: &Pod,

@@ -23,7 +23,7 @@ impl Affinity {
         Self { tallies: terms.iter().map(tally).collect(), terms }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn check<A: Answer>(&self, pod: &Pod, counters: &Counters, slot: &Slot) -> Result<(), A> {
         let mut alone = None;
         for (term, tally) in self.terms.iter().zip(&self.tallies) {

@@ -20,7 +20,7 @@ impl AntiAffinity {
     }
 
     /// The terms are part of the shape, so the pod's own labels cannot change this answer.
-    #[inline]
+    #[inline(always)]
     pub fn check<A: Answer>(&self, counters: &Counters, slot: &Slot) -> Result<(), A> {
         for tally in &self.0 {
             let key = counters.key(*tally);
@@ -39,7 +39,7 @@ impl AntiAffinity {
 }
 
 /// The anti-affinity of the pods that are already there binds a newcomer too.
-#[inline]
+#[inline(always)]
 pub fn check_others<A: Answer>(
     pod: &Pod,
     repellers: &mut Repellers,

@@ -61,7 +61,7 @@ pub fn add_unlisted_room(free: &mut Resources, cluster: &ClusterState, node: &No
 }
 
 /// Whether a pod has a claim, or asks for an extended resource that a DRA driver may serve.
-#[inline]
+#[inline(always)]
 pub fn wants_devices(cluster: &ClusterState, shape: &PodShape) -> bool {
     let is_served = |(name, _): &(Sym, i64)| cluster.devices.extended_resources.contains_key(name);
     !shape.resource_claims.is_empty() || shape.requests.others().iter().any(is_served)
@@ -93,7 +93,7 @@ impl<'a> DeviceState<'a> {
     }
 
     /// A pod on the node that it is bound to has its real claims.
-    #[inline]
+    #[inline(always)]
     pub fn count_pod(&mut self, pod: &Pod, slot: &Slot, step: Step) {
         let claims = &self.cluster.devices.claims;
         if !claims.is_empty() && is_at_home(pod, slot) {

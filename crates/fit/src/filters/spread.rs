@@ -40,7 +40,7 @@ impl Spreading {
         Self(shape.spread.iter().map(tally).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn check<A: Answer>(
         &self,
         shape: &PodShape,
@@ -90,7 +90,7 @@ impl Spreading {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check_skew<A: Answer>(
     spread: &Spread,
     tally: TallyId,

@@ -165,6 +165,8 @@ impl World<'_> {
         !terms.is_empty() && terms.iter().all(selects_it)
     }
 
+    /// Most filters have nothing to do for most pods. They are inlined here, since the calls alone
+    /// would add a tenth to the planning of a backlog.
     fn ask<A: Answer>(&mut self, pod: &Arc<Pod>, node: NodeId) -> Result<(), A> {
         if let Some(what) = &pod.shape.unevaluated {
             return A::refuse(Verdict::NotThisShape, || Refusal::Unevaluated(what.clone()));

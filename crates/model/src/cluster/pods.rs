@@ -4,7 +4,7 @@ use std::{collections::hash_map::Entry, hash::Hash, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Constraints, Interned, ObjectKey, OrderedMap, Pod, PodKey, Resources, Sym};
+use crate::{Constraints, Interned, ObjectKey, OrderedMap, Pod, PodKey, Resources, Surge, Sym};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pods {
@@ -40,6 +40,8 @@ pub struct Hosted {
     pub terminating: usize,
     /// How many are neither DaemonSet pods nor mirror pods.
     pub workloads: usize,
+    /// How many are [released](Surge::Released) and still run.
+    pub released: usize,
     /// The sum of their [`Pod::volume_count`].
     pub volumes: usize,
     /// The constraints of each pod that has anti-affinity.
@@ -95,6 +97,10 @@ impl Pods {
     }
 }
 
+fn is_released(pod: &Pod) -> bool {
+    pod.eviction.surge == Surge::Released && pod.termination.is_none()
+}
+
 impl Hosted {
     /// Whether any pod's priority is under `cutoff`.
     pub fn has_priority_under(&self, cutoff: i32) -> bool {
@@ -106,6 +112,7 @@ impl Hosted {
         self.lowest_priority = self.lowest_priority.into_iter().chain(pod.shape.priority).min();
         self.volumes += pod.volume_count();
         self.terminating += usize::from(pod.termination.is_some());
+        self.released += usize::from(is_released(&pod));
         self.workloads += usize::from(!pod.is_node_bound());
         if !pod.shape.anti_affinity.is_empty() {
             self.repelling.push(pod.shape.constraints.clone());
@@ -119,6 +126,7 @@ impl Hosted {
         self.lowest_priority = self.pods.iter().filter_map(|it| it.shape.priority).min();
         self.volumes -= pod.volume_count();
         self.terminating -= usize::from(pod.termination.is_some());
+        self.released -= usize::from(is_released(pod));
         self.workloads -= usize::from(!pod.is_node_bound());
         if let Some(at) = self.repelling.iter().position(|it| *it == pod.shape.constraints) {
             self.repelling.remove(at);

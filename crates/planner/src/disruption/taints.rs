@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use windlass_model::{Pause, Pod, Surge, Sym, names};
+use windlass_model::{Pause, Sym, names};
 use windlass_plan::{Action, NodeVerdict, UnremovableReason};
 
 use super::under_way::Disruptions;
@@ -42,10 +42,8 @@ impl Leftovers {
             let annotated = marks.annotations.get_str(names::CORDON_OWNER).is_some();
             let tainted = marks.taint(names::DELETION_TAINT).is_some();
             let is_watched = pass.is_first || known.contains_key(name);
-            let is_released =
-                |pod: &Arc<Pod>| pod.eviction.surge == Surge::Released && pod.termination.is_none();
-            let has_released =
-                (is_watched || annotated) && pass.cluster.pods_on(name).iter().any(is_released);
+            let has_released = (is_watched || annotated)
+                && pass.cluster.hosted_on(name).is_some_and(|it| it.released > 0);
             let ours = annotated || has_released || (tainted && is_watched);
             if !ours || under_way.removing().any(|it| it == name) {
                 continue;
