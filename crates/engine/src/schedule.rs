@@ -13,6 +13,8 @@ const PROMPT_GAP: Duration = Duration::from_millis(50);
 const IDLE_FACTOR: u32 = 20;
 /// The same for changes while no pod is pending, as far as the scan interval allows.
 const REST_FACTOR: u32 = 400;
+/// With this many pods by the time of the first pass, a few ill-chosen nodes matter little.
+const LARGE_BURST: u32 = 50;
 /// Keeps every deadline within what the clock can hold.
 const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -25,10 +27,18 @@ pub(crate) struct Schedule {
     last_took: Duration,
     resting: bool,
     due: Instant,
-    /// When the first and the latest pod of the burst being gathered came.
-    burst: Option<(Instant, Instant)>,
+    burst: Option<Burst>,
     /// When the last pass ended that did not wait for the end of its burst.
     cut_short: Option<Instant>,
+}
+
+/// The pods being gathered.
+#[derive(Clone, Copy)]
+struct Burst {
+    first: Instant,
+    latest: Instant,
+    /// How many came within `gather_first`.
+    early: u32,
 }
 
 impl Schedule {
@@ -48,18 +58,22 @@ impl Schedule {
         }
     }
 
-    /// Any pass would buy for the part of a burst that it sees, so all wait for its end. A long
-    /// burst gets its first nodes early, and its later pods fill what those have left.
+    /// Any pass would buy for the part of a burst that it sees, so all wait for its end. A large
+    /// burst gets its first nodes early, and its later pods fill what those have left. A few pods
+    /// would get small nodes of their own, where they could share the later pods'.
     pub fn next(&self) -> Instant {
-        let Some((first, latest)) = self.burst else { return self.due };
+        let Some(Burst { first, latest, early }) = self.burst else { return self.due };
         let goes_on = self.cut_short.is_some_and(|at| first < at + self.gather_max);
-        let longest = if goes_on { self.gather_max } else { self.gather_first };
+        let waits = goes_on || early < LARGE_BURST;
+        let longest = if waits { self.gather_max } else { self.gather_first };
         (first + longest).min(latest + self.gather_quiet)
     }
 
     pub fn pod_became_pending(&mut self) {
         let now = Instant::now();
-        self.burst = Some((self.burst.map_or(now, |(first, _)| first), now));
+        let burst = self.burst.get_or_insert(Burst { first: now, latest: now, early: 0 });
+        burst.latest = now;
+        burst.early += u32::from(now <= burst.first + self.gather_first);
     }
 
     pub fn cluster_changed(&mut self) {
@@ -71,7 +85,9 @@ impl Schedule {
     pub fn credit_last_pass(&mut self) {
         let credit = self.last_took.min(self.gather_quiet * 2 / 3);
         let earlier = |time: Instant| time.checked_sub(credit).unwrap_or(time);
-        self.burst = self.burst.map(|(first, latest)| (earlier(first), earlier(latest)));
+        if let Some(burst) = &mut self.burst {
+            (burst.first, burst.latest) = (earlier(burst.first), earlier(burst.latest));
+        }
     }
 
     /// The last pass found no pending pod.
@@ -92,10 +108,7 @@ impl Schedule {
     pub fn passed(&mut self, took: Duration, wake_in: Option<Duration>) {
         self.last_end = Instant::now();
         self.last_took = took;
-        if self
-            .burst
-            .take()
-            .is_some_and(|(_, latest)| self.last_end < latest + self.gather_quiet + took)
+        if self.burst.take().is_some_and(|it| self.last_end < it.latest + self.gather_quiet + took)
         {
             self.cut_short = Some(self.last_end);
         }
@@ -134,19 +147,23 @@ mod tests {
         schedule.pod_became_pending();
         schedule.hurry();
         assert_eq!(left(&schedule), 150);
-        // A pod every 50 ms, and after a long pause more of them.
-        for pause in [0, 5000] {
+        // Pods every 50 ms, and after a long pause more of them.
+        for (pause, pods, expected) in [
+            (0, 10, &[350, 2350, 4350][..]),
+            (5000, 10, &[350, 2350, 4350]),
+            (5000, 5, &[2000, 4000]),
+        ] {
             advance(Duration::from_millis(pause)).await;
             let (start, mut passes) = (Instant::now(), Vec::new());
             for _ in 0..100 {
-                schedule.pod_became_pending();
+                (0..pods).for_each(|_| schedule.pod_became_pending());
                 advance(Duration::from_millis(50)).await;
                 if left(&schedule) == 0 {
                     passes.push(start.elapsed().as_millis());
                     schedule.passed(Duration::ZERO, None);
                 }
             }
-            assert_eq!(passes, [350, 2350, 4350]);
+            assert_eq!(passes, expected);
             advance(Duration::from_millis(150)).await;
             schedule.passed(Duration::ZERO, None);
         }

@@ -18,7 +18,7 @@ pub(super) static SCALE_UP: Section = Section {
         "frequent-loops-enabled": SWITCH = "true" => engine.wake_on_pods;
         /// A burst of pods is planned for once no more have come for this long.
         "scale-up-gather-quiet": DURATION = "150ms" => engine.gather_quiet;
-        /// The longest that the first pod of a burst waits for the rest.
+        /// A burst that has 50 pods by this time gets its first nodes then.
         "scale-up-gather-first": DURATION = "350ms" => engine.gather_first;
         /// The longest that any later pod of a burst waits, and the first pod too.
         "scale-up-gather-max": DURATION = "2s" => engine.gather_max;
